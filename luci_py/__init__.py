@@ -1,0 +1,1 @@
+"""A microcontroller-style interpreter for quantized TFLite and circle models."""

@@ -1,0 +1,36 @@
+"""Bounds on what an untrusted model may ask for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from luci_py.errors import LimitError
+
+MAX_RANK = 8
+"""Fixed by the kernels' parameter structs, so it cannot be raised."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Pass an instance as `limits=` to raise or lower any of them."""
+
+    file_bytes: int = 256 << 20
+    tensors: int = 200_000
+    operators: int = 100_000
+    constant_bytes: int = 512 << 20
+    arena_bytes: int = 256 << 20
+    nesting: int = 16
+    work: int = 10_000_000_000
+    """Per invoke, loops included, counted in multiply-accumulates or their like."""
+
+    def check(self, name: str, needed: int, what: str) -> None:
+        """Refuse `what` if it needs more than the limit called `name`."""
+        allowed: int = getattr(self, name)
+        if needed > allowed:
+            raise LimitError(
+                f"{what} needs {needed:,}, past the limit {name}={allowed:,}; if that is "
+                f"intended, raise it with Limits({name}=...) or --limit {name}=..."
+            )
+
+
+DEFAULT_LIMITS = Limits()
