@@ -1,0 +1,204 @@
+"""TFLite and circle files to a `Graph`. Slot numbers are those of the two schemas."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
+
+from luci_py.errors import ModelError, UnsupportedError
+from luci_py.formats import constants, schema
+from luci_py.formats.flatbuffer import FlatBuffer, Table, Tables
+from luci_py.formats.options import read_options
+from luci_py.formats.source import ModelSource, model_bytes, origin_of
+from luci_py.formats.tensors import read_tensor
+from luci_py.graph import ABSENT, Graph, Operator, Signature, Subgraph, Tensor
+from luci_py.limits import DEFAULT_LIMITS, Limits
+
+_Item = TypeVar("_Item")
+
+
+def read_model(source: ModelSource, limits: Limits = DEFAULT_LIMITS) -> Graph:
+    """Read a TFLite or circle model, binary or as a C array, from a path or from bytes.
+
+    Every index in the result is valid, and constants are decoded to their shape and type.
+    """
+    data = model_bytes(source, limits)
+    origin = origin_of(source)
+    try:
+        return _Reader(data, origin, limits).graph()
+    except ModelError as error:
+        raise type(error)(f"{origin}: {error}") from None
+
+
+class _OperatorCode(NamedTuple):
+    kind: str
+    is_custom: bool
+    version: int
+
+
+class _Reader:
+    def __init__(self, data: bytes, origin: str, limits: Limits) -> None:
+        self.format = "circle" if data[4:8] == schema.IDENTIFIERS["circle"] else "tflite"
+        self.origin = origin
+        self.limits = limits
+        self.file = FlatBuffer(data, limits)
+        self.model = self.file.root()
+        self.buffers = self.model.tables(4)
+        self.subgraphs = self.model.tables(2)
+        self.codes: list[_OperatorCode] = []
+        self.used = {"tensors": 0, "operators": 0, "constant_bytes": 0}
+
+    def graph(self) -> Graph:
+        model = self.model
+        if not self.subgraphs:
+            raise ModelError("it has no subgraph; the file is damaged")
+        for slot in (1, 2, 5, 6, 7):
+            self.limits.check("operators", len(model.tables(slot)), self.origin)
+        for table in self.subgraphs:
+            self.use("tensors", len(table.tables(0)))
+            self.use("operators", len(table.tables(3)))
+        self.codes = [self.operator_code(table) for table in model.tables(1)]
+        metadata = {t.string(0): self.copied(t.scalar(1, "I")) for t in model.tables(6)}
+        subgraphs = [self.subgraph(index) for index in range(len(self.subgraphs))]
+        signatures = _each("signature", model.tables(7), lambda t: _signature(t, subgraphs))
+        graph = Graph(subgraphs, signatures, metadata, model.string(3), self.format, self.origin)
+        graph.extras["version"] = model.scalar(0, "I")
+        graph.extras["metadata_buffer"] = tuple(map(self.copied, model.numbers(5)))
+        debug_slot = schema.SUBGRAPH_DEBUG_SLOT[self.format]
+        graph.extras["debug_metadata_indices"] = {
+            index: table.scalar(debug_slot, "i")
+            for index, table in enumerate(self.subgraphs)
+            if table.scalar(debug_slot, "i", -1) != -1
+        }
+        return graph
+
+    def use(self, limit: str, amount: int) -> None:
+        self.used[limit] += amount
+        self.limits.check(limit, self.used[limit], self.origin)
+
+    def buffer(self, index: int) -> memoryview:
+        if index == 0 and not self.buffers:
+            return memoryview(b"")
+        if not 0 <= index < len(self.buffers):
+            raise ModelError(f"it refers to buffer {index}, but there are {len(self.buffers)}")
+        table = self.buffers[index]
+        return self.inline_or_appended(table, 0, 1)
+
+    def inline_or_appended(self, table: Table, slot: int, offset_slot: int) -> memoryview:
+        """Large files keep bytes after the flatbuffer; the offsets 0 and 1 mean "not so"."""
+        offset = table.scalar(offset_slot, "Q")
+        if offset > 1:
+            return self.file.view(offset, table.scalar(offset_slot + 1, "Q"))
+        return table.view(slot)
+
+    def copied(self, index: int) -> bytes:
+        view = self.buffer(index)
+        self.file.spend(len(view))
+        return bytes(view)
+
+    def operator_code(self, table: Table) -> _OperatorCode:
+        codes = table.scalar(0, "b"), table.scalar(3, "i")
+        code = min(codes) if min(codes) < 0 else max(codes)
+        kind = schema.enum_names(self.format, "BuiltinOperator").get(code, f"BUILTIN_{code}")
+        is_custom = kind == "CUSTOM"
+        return _OperatorCode(
+            table.string(1) if is_custom else kind, is_custom, table.scalar(2, "i", 1)
+        )
+
+    def subgraph(self, index: int) -> Subgraph:
+        table = self.subgraphs[index]
+        prefix = f"subgraph {index}, " if index else ""
+        tensors = _each(prefix + "tensor", table.tables(0), self.tensor)
+        count = len(tensors)
+        operators = _each(prefix + "operator", table.tables(3), lambda t: self.operator(t, count))
+        inputs = _indices(table.numbers(1), count, f"an input of subgraph {index}")
+        outputs = _indices(table.numbers(2), count, f"an output of subgraph {index}")
+        subgraph = Subgraph(tensors, operators, inputs, outputs, table.string(4))
+        _fill_empty_constants(subgraph)
+        return subgraph
+
+    def tensor(self, table: Table) -> Tensor:
+        tensor = read_tensor(self.format, table)
+        if self.format == "circle" and table.scalar(10, "b"):
+            raise UnsupportedError(
+                "its weights are Huffman-compressed; export the model without weight compression"
+            )
+        if self.format == "tflite" and table.scalar(10, "I"):
+            raise UnsupportedError(
+                "its weights are in an external buffer; export the model as a single file"
+            )
+        if table.has(6):
+            raise UnsupportedError("it is sparse; convert the model without sparsity")
+        index = table.scalar(2, "I")
+        stored = self.buffer(index)
+        if not stored:
+            return tensor
+        if tensor.dtype in constants.PLAIN_TYPES or tensor.dtype in constants.PACKED_TYPES:
+            self.use("constant_bytes", min(constants.decoded_bytes(tensor), 4 * len(stored)))
+            tensor.data = constants.decode(tensor, stored)
+        else:
+            tensor.extras["opaque_data"] = self.copied(index)
+        return tensor
+
+    def operator(self, table: Table, tensor_count: int) -> Operator:
+        index = table.scalar(0, "I")
+        if index >= len(self.codes):
+            raise ModelError(f"it has operator code {index}, but there are {len(self.codes)}")
+        code = self.codes[index]
+        op = Operator(
+            code.kind,
+            _indices(table.numbers(1), tensor_count, "an input", lowest=ABSENT),
+            _indices(table.numbers(2), tensor_count, "an output"),
+            intermediates=_indices(table.numbers(8), tensor_count, "an intermediate"),
+            version=code.version,
+            is_custom=code.is_custom,
+        )
+        read_options(self.format, table, op, len(self.subgraphs))
+        custom_options = self.inline_or_appended(table, 5, 9)
+        self.file.spend(len(custom_options))
+        op.custom_options = bytes(custom_options)
+        if mutating := table.numbers(7, "?"):
+            op.extras["mutating_variable_inputs"] = mutating
+        if (debug_index := table.scalar(13, "i", -1)) != -1:
+            op.extras["debug_metadata_index"] = debug_index
+        return op
+
+
+def _each(what: str, tables: Tables, read: Callable[[Table], _Item]) -> list[_Item]:
+    """Read every table, and say in an error which one it was."""
+    items = []
+    try:
+        for table in tables:
+            items.append(read(table))
+    except ModelError as error:
+        raise type(error)(f"{what} {len(items)}: {error}") from None
+    return items
+
+
+def _indices(indices: Iterable[int], count: int, what: str, lowest: int = 0) -> list[int]:
+    checked = list(indices)
+    for index in checked:
+        if not lowest <= index < count:
+            raise ModelError(f"{what} is tensor {index}, but there are {count} tensors")
+    return checked
+
+
+def _signature(table: Table, subgraphs: list[Subgraph]) -> Signature:
+    index = table.scalar(4, "I")
+    if index >= len(subgraphs):
+        raise ModelError(f"it is for subgraph {index}, but there are {len(subgraphs)}")
+    inputs, outputs = (
+        {entry.string(0): entry.scalar(1, "I") for entry in table.tables(slot)} for slot in (0, 1)
+    )
+    _indices([*inputs.values(), *outputs.values()], len(subgraphs[index].tensors), "an entry")
+    return Signature(table.string(2), index, inputs, outputs)
+
+
+def _fill_empty_constants(subgraph: Subgraph) -> None:
+    """A constant without elements, such as a scalar's shape, has no buffer to tell it by."""
+    read = {index for op in subgraph.operators for index in op.inputs}
+    written = {index for op in subgraph.operators for index in op.outputs}
+    for index in read - written - {ABSENT, *subgraph.inputs}:
+        tensor = subgraph.tensors[index]
+        if not tensor.size and not tensor.is_variable and tensor.dtype in constants.PLAIN_TYPES:
+            tensor.data = constants.decode(tensor, b"")

@@ -1,0 +1,50 @@
+"""From a path or bytes to a model's binary flatbuffer."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TypeAlias
+
+from luci_py.errors import InputError, LimitError, ModelError
+from luci_py.formats.schema import IDENTIFIERS
+from luci_py.limits import DEFAULT_LIMITS, Limits
+
+ModelSource: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview"
+
+
+def origin_of(source: ModelSource) -> str:
+    """What messages call the model."""
+    return os.fsdecode(source) if isinstance(source, str | os.PathLike) else "the model"
+
+
+def model_bytes(source: ModelSource, limits: Limits = DEFAULT_LIMITS) -> bytes:
+    """The flatbuffer that a path or bytes hold, whether in binary or as a C array."""
+    origin = origin_of(source)
+    if isinstance(source, str | os.PathLike):
+        data = _read_file(Path(origin), limits)
+    else:
+        try:
+            view = memoryview(source)
+        except TypeError:
+            raise InputError(f"a model is a path or bytes, not {type(source).__name__}") from None
+        limits.check("file_bytes", view.nbytes, origin)
+        data = source if isinstance(source, bytes) else view.tobytes()
+    if data[4:8] in IDENTIFIERS.values():
+        return data
+    raise ModelError(f"{origin} is not a TFLite or circle model")
+
+
+def _read_file(path: Path, limits: Limits) -> bytes:
+    try:
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            limits.check("file_bytes", size, str(path))
+            # A pipe or a device has no size to go by.
+            data = file.read(size or limits.file_bytes + 1)
+    except (OSError, ValueError) as error:
+        if isinstance(error, LimitError):
+            raise
+        raise ModelError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+    limits.check("file_bytes", len(data), str(path))
+    return data
