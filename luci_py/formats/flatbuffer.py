@@ -123,7 +123,7 @@ class Table:
         return np.frombuffer(self._file.data, "<" + code, count, start).copy()
 
     def _follow(self, slot: int) -> int:
-        position = self._position + self._offsets[slot]
+        position: int = self._position + self._offsets[slot]
         return position + int(self._file.scalar("I", position))
 
     def _vector(self, slot: int, itemsize: int) -> tuple[int, int]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
 from luci_py.errors import ModelError, UnsupportedError
-from luci_py.formats import constants, schema
+from luci_py.formats import compression, constants, schema
 from luci_py.formats.flatbuffer import FlatBuffer, Table, Tables
 from luci_py.formats.options import read_options
 from luci_py.formats.source import ModelSource, model_bytes, origin_of
@@ -46,6 +47,7 @@ class _Reader:
         self.buffers = self.model.tables(4)
         self.subgraphs = self.model.tables(2)
         self.codes: list[_OperatorCode] = []
+        self.compressed: dict[tuple[int, int], compression.LookUp] = {}
         self.used = {"tensors": 0, "operators": 0, "constant_bytes": 0}
 
     def graph(self) -> Graph:
@@ -59,7 +61,12 @@ class _Reader:
             self.use("operators", len(table.tables(3)))
         self.codes = [self.operator_code(table) for table in model.tables(1)]
         metadata = {t.string(0): self.copied(t.scalar(1, "I")) for t in model.tables(6)}
+        if compression.METADATA_NAME in metadata:
+            listing = metadata.pop(compression.METADATA_NAME)
+            self.compressed = compression.read_metadata(listing, self.limits)
         subgraphs = [self.subgraph(index) for index in range(len(self.subgraphs))]
+        if self.compressed:
+            raise ModelError(f"its {compression.METADATA_NAME} lists tensors that do not exist")
         signatures = _each("signature", model.tables(7), lambda t: _signature(t, subgraphs))
         graph = Graph(subgraphs, signatures, metadata, model.string(3), self.format, self.origin)
         graph.extras["version"] = model.scalar(0, "I")
@@ -75,6 +82,9 @@ class _Reader:
     def use(self, limit: str, amount: int) -> None:
         self.used[limit] += amount
         self.limits.check(limit, self.used[limit], self.origin)
+
+    def reserve(self, tensor: Tensor) -> None:
+        self.use("constant_bytes", constants.decoded_bytes(tensor))
 
     def buffer(self, index: int) -> memoryview:
         if index == 0 and not self.buffers:
@@ -108,16 +118,20 @@ class _Reader:
     def subgraph(self, index: int) -> Subgraph:
         table = self.subgraphs[index]
         prefix = f"subgraph {index}, " if index else ""
-        tensors = _each(prefix + "tensor", table.tables(0), self.tensor)
+        look_ups = (self.compressed.pop((index, number), None) for number in itertools.count())
+        tensors = _each(
+            prefix + "tensor", table.tables(0), lambda t: self.tensor(t, next(look_ups))
+        )
         count = len(tensors)
         operators = _each(prefix + "operator", table.tables(3), lambda t: self.operator(t, count))
         inputs = _indices(table.numbers(1), count, f"an input of subgraph {index}")
         outputs = _indices(table.numbers(2), count, f"an output of subgraph {index}")
         subgraph = Subgraph(tensors, operators, inputs, outputs, table.string(4))
+        compression.fold_decode_operators(subgraph, self.reserve)
         _fill_empty_constants(subgraph)
         return subgraph
 
-    def tensor(self, table: Table) -> Tensor:
+    def tensor(self, table: Table, look_up: compression.LookUp | None) -> Tensor:
         tensor = read_tensor(self.format, table)
         if self.format == "circle" and table.scalar(10, "b"):
             raise UnsupportedError(
@@ -131,9 +145,14 @@ class _Reader:
             raise UnsupportedError("it is sparse; convert the model without sparsity")
         index = table.scalar(2, "I")
         stored = self.buffer(index)
-        if not stored:
+        if look_up:
+            self.reserve(tensor)
+            values = self.buffer(look_up.value_buffer)
+            tensor.data = compression.expand(tensor, stored, values, look_up.bits)
+        elif not stored:
             return tensor
-        if tensor.dtype in constants.PLAIN_TYPES or tensor.dtype in constants.PACKED_TYPES:
+        elif tensor.dtype in constants.PLAIN_TYPES or tensor.dtype in constants.PACKED_TYPES:
+            # A shape that the buffer cannot fill is damage, not a matter of limits.
             self.use("constant_bytes", min(constants.decoded_bytes(tensor), 4 * len(stored)))
             tensor.data = constants.decode(tensor, stored)
         else:

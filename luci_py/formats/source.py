@@ -6,7 +6,8 @@ import os
 from pathlib import Path
 from typing import TypeAlias
 
-from luci_py.errors import InputError, LimitError, ModelError
+from luci_py.errors import InputError, LuciError, ModelError
+from luci_py.formats import foreign
 from luci_py.formats.schema import IDENTIFIERS
 from luci_py.limits import DEFAULT_LIMITS, Limits
 
@@ -32,19 +33,29 @@ def model_bytes(source: ModelSource, limits: Limits = DEFAULT_LIMITS) -> bytes:
         data = source if isinstance(source, bytes) else view.tobytes()
     if data[4:8] in IDENTIFIERS.values():
         return data
-    raise ModelError(f"{origin} is not a TFLite or circle model")
+    from luci_py.formats import c_array
+
+    try:
+        array = c_array.extract(data)
+    except ModelError as error:
+        raise ModelError(f"{origin}: {error}") from None
+    if array is None:
+        raise ModelError(f"{origin} {foreign.describe_file(data, origin)}")
+    return array
 
 
 def _read_file(path: Path, limits: Limits) -> bytes:
     try:
+        if path.is_dir():
+            raise ModelError(f"{path} {foreign.describe_folder(path)}")
         with path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size
             limits.check("file_bytes", size, str(path))
             # A pipe or a device has no size to go by.
             data = file.read(size or limits.file_bytes + 1)
+    except LuciError:
+        raise
     except (OSError, ValueError) as error:
-        if isinstance(error, LimitError):
-            raise
         raise ModelError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
     limits.check("file_bytes", len(data), str(path))
     return data

@@ -7,7 +7,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-import flatbuffers
 import numpy as np
 
 from luci_py.errors import InputError, ModelError, UnsupportedError
@@ -42,6 +41,8 @@ def write_model(graph: Graph, path: str | os.PathLike[str]) -> None:
 
 class _Writer:
     def __init__(self, format: str) -> None:
+        import flatbuffers
+
         self.format = format
         self.builder = flatbuffers.Builder(1024)
         self.buffer_tables = [self.table()]

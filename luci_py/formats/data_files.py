@@ -1,0 +1,134 @@
+"""Finding and opening data files: NumPy's formats, text and raw bytes."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import re
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from luci_py.errors import InputError, LuciError
+from luci_py.graph import Array
+from luci_py.limits import Limits
+
+RAW_SUFFIXES = (".bin", ".raw")
+_SAMPLE_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt", *RAW_SUFFIXES)
+
+
+class Budget:
+    """Counts the bytes of one data set, over all of its files, against the limit."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._used = 0
+
+    def spend(self, size: int) -> None:
+        """Call before `size` bytes are read or made."""
+        self._used += size
+        name = "data_bytes" if hasattr(self._limits, "data_bytes") else "constant_bytes"
+        self._limits.check(name, self._used, "the data")
+
+    def read(self, file: IO[bytes]) -> bytes:
+        """The rest of a file, which may be a pipe without an end."""
+        chunks = []
+        while chunk := file.read(1 << 22):
+            self.spend(len(chunk))
+            chunks.append(chunk)
+        return b"".join(chunks)
+
+
+class Archive(Mapping[str, Array]):
+    """The arrays of an .npz file, each unpacked only if it is asked for."""
+
+    def __init__(self, file: IO[bytes], budget: Budget) -> None:
+        with _as_damage():
+            self._zip = zipfile.ZipFile(file)
+        members = self._zip.infolist()
+        self._members = {m.filename[:-4]: m for m in members if m.filename.endswith(".npy")}
+        self._budget = budget
+        if not self._members:
+            raise InputError(
+                "it is a zip archive without NumPy arrays; unpack it, or save a spreadsheet as CSV"
+            )
+
+    def __getitem__(self, name: str) -> Array:
+        member = self._members[name]
+        # zipfile cannot bound what one block of the other methods unpacks to.
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise InputError("it is not compressed as NumPy does it; save it with numpy.savez")
+        with _as_damage(), self._zip.open(member) as file:
+            return read_npy(file, member.file_size, self._budget)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+
+def read_npy(file: IO[bytes], size: int, budget: Budget) -> Array:
+    """An .npy file of `size` bytes. Its header is believed only as far as that size allows."""
+    budget.spend(size)
+    npy = np.lib.format
+    with _as_damage():
+        is_first = npy.read_magic(file) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(
+            file
+        )
+        if dtype.hasobject:
+            raise InputError(
+                "it holds pickled Python objects, which are never loaded; save one array of "
+                "numbers, with samples of equal shape"
+            )
+        needed = math.prod(shape) * dtype.itemsize
+        if not 0 <= needed <= size - file.tell():
+            raise InputError(
+                f"it is truncated: {dtype} {list(shape)} takes {needed:,} bytes, "
+                f"but {size - file.tell():,} follow the header"
+            )
+        file.seek(0)
+        return npy.read_array(file, allow_pickle=False)
+
+
+def sample_files(folder: Path) -> list[tuple[Path, int | None]]:
+    """A folder's data files in natural order, each with the class that its subfolder names."""
+    entries = _listing(folder)
+    files = [path for path in entries if _is_sample(path)]
+    classes = {sub: [*filter(_is_sample, _listing(sub))] for sub in entries if sub.is_dir()}
+    classes = {sub: paths for sub, paths in classes.items() if paths}
+    if not files and not classes:
+        raise InputError(f"the folder has no data files ({', '.join(_SAMPLE_SUFFIXES)})")
+    if not classes:
+        return [(path, None) for path in files]
+    if files or not all(re.fullmatch("[0-9]{1,9}", sub.name) for sub in classes):
+        found = [path.name for path in [*classes, *files]][:6]
+        raise InputError(
+            "a folder holds either samples, or subfolders of samples that are named by their "
+            f"class index (0, 1, ...); this one has {found}"
+        )
+    return [(path, int(sub.name)) for sub, paths in classes.items() for path in paths]
+
+
+def _is_sample(path: Path) -> bool:
+    return path.suffix.lower() in _SAMPLE_SUFFIXES and path.is_file()
+
+
+def _listing(folder: Path) -> list[Path]:
+    visible = (path for path in folder.iterdir() if not path.name.startswith((".", "__")))
+    return sorted(visible, key=lambda p: (re.sub("[0-9]+", lambda n: n[0].zfill(24), p.name), p))
+
+
+@contextlib.contextmanager
+def _as_damage() -> Iterator[None]:
+    """NumPy and zipfile answer damage with a dozen unrelated kinds of exception."""
+    try:
+        yield
+    except LuciError:
+        raise
+    except Exception as error:
+        raise InputError(f"it is truncated or damaged ({str(error)[:200]})") from None
