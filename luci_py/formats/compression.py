@@ -10,6 +10,7 @@ import numpy as np
 from luci_py.errors import ModelError, UnsupportedError
 from luci_py.formats.constants import PLAIN_TYPES
 from luci_py.formats.flatbuffer import FlatBuffer
+from luci_py.formats.tensors import channel_axis
 from luci_py.graph import ABSENT, Array, Operator, Subgraph, Tensor
 from luci_py.limits import Limits
 
@@ -47,9 +48,8 @@ def expand(
         raise UnsupportedError(f"compressed tensors of type {tensor.dtype} are not supported")
     if not 1 <= bits <= 7 or tensor.size * bits > 8 * len(packed):
         raise ModelError(f"{len(packed):,} bytes do not hold {tensor.size:,} {bits}-bit indices")
-    quantization = tensor.quantization
-    channels = quantization.scales.size if quantization else 1
-    axis = quantization.axis if quantization and channels > 1 and len(tensor.shape) > 1 else 0
+    channels = tensor.quantization.scales.size if tensor.quantization else 1
+    axis = channel_axis(tensor)
     if axis not in (0, len(tensor.shape) - 1):
         raise UnsupportedError(f"compression with channels along axis {axis} is not supported")
     values = np.frombuffer(table, tensor.dtype, len(table) // tensor.itemsize)
@@ -103,6 +103,8 @@ def _decode(op: Operator, tensors: list[Tensor], reserve: Callable[[Tensor], Non
         reserve(tensor)
         table = ancillary[_DECODE_HEADER_BYTES:]
         tensor.data = expand(tensor, packed, table, parameters & 7, stride)
+        # TFLM's compressor can leave the decoded tensor's scales on the packed bytes.
+        tensors[op.inputs[2 * position]].quantization = None
 
 
 def _bytes(tensor: Tensor) -> memoryview:

@@ -14,6 +14,8 @@ from luci_py.graph import Array
 
 _PUNCTUATION = str.maketrans("[]{}\N{MINUS SIGN}", "    -")
 _CONTENT = re.compile(r"""[^\s,;|"'\x1a]""")
+# A spreadsheet's #N/A or #DIV/0! is a bad value, not a comment.
+_COMMENT = re.compile(r"\s*(#(?![A-Z/0]+[!?]|N/A)|//|```)")
 _NUMBER_LIKE = re.compile(r"[-+]?([.,]?\d|(nan|inf|infinity|n/?a|null|none)$)|#", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _NOT_WHOLE = re.compile(r"[.a-zA-Z]")
@@ -46,11 +48,13 @@ def read_table(data: bytes) -> TextTable:
     lines = [
         (number, line)
         for number, line in enumerate(text.splitlines(), 1)
-        if _CONTENT.search(line) and not re.match(r"\s*(#(?![A-Z/0]+[!?]|N/A)|//)", line)
+        if _CONTENT.search(line) and not _COMMENT.match(line)
     ]
     if not lines:
         raise InputError("it holds no numbers")
     separator = _separator(lines[-1][1])
+    if separator == "," and _is_one_column([line for _, line in lines]):
+        separator = " "
     last = _split(*lines[-1], separator).cells
     margin = next((index for index, cell in enumerate(last) if cell), 0)
     numbers = _Numbers()
@@ -61,7 +65,7 @@ def read_table(data: bytes) -> TextTable:
         if not any(row.cells[:margin]):
             del row.cells[:margin]
         if first is None and _is_heading(row.cells, len(last) - margin):
-            header = row.cells if len(row.cells) >= len(header) else header
+            header = row.cells if len(row.cells) > len(header) else header
             continue
         first = first or row
         if len(row.cells) != len(first.cells):
@@ -86,6 +90,14 @@ def _separator(line: str) -> str:
             return separator
     # In "0,5 0,7" the commas are decimal ones.
     return "," if "," in line and not re.search(r"\d +[-+\d]", line) else " "
+
+
+def _is_one_column(lines: list[str]) -> bool:
+    """Whether lines such as "0,5" cannot be pairs of numbers, so that the comma is decimal."""
+    rows = [line.strip() for line in lines if _NUMBER_LIKE.match(line.strip())]
+    if not all(re.fullmatch(r"[-+]?\d+(,\d+([eE][-+]?\d+)?)?", row) for row in rows):
+        return False
+    return any("," not in row for row in rows)
 
 
 def _split(number: int, line: str, separator: str) -> _Row:

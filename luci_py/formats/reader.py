@@ -8,13 +8,14 @@ from typing import NamedTuple, TypeVar
 
 from luci_py.errors import ModelError, UnsupportedError
 from luci_py.formats import compression, constants, schema
-from luci_py.formats.flatbuffer import FlatBuffer, Table, Tables
+from luci_py.formats.flatbuffer import FlatBuffer, Table
 from luci_py.formats.options import read_options
 from luci_py.formats.source import ModelSource, model_bytes, origin_of
-from luci_py.formats.tensors import read_tensor
+from luci_py.formats.tensors import channel_axis, read_tensor
 from luci_py.graph import ABSENT, Graph, Operator, Signature, Subgraph, Tensor
 from luci_py.limits import DEFAULT_LIMITS, Limits
 
+_Source = TypeVar("_Source")
 _Item = TypeVar("_Item")
 
 
@@ -128,6 +129,7 @@ class _Reader:
         outputs = _indices(table.numbers(2), count, f"an output of subgraph {index}")
         subgraph = Subgraph(tensors, operators, inputs, outputs, table.string(4))
         compression.fold_decode_operators(subgraph, self.reserve)
+        _each(prefix + "tensor", tensors, channel_axis)
         _fill_empty_constants(subgraph)
         return subgraph
 
@@ -183,12 +185,12 @@ class _Reader:
         return op
 
 
-def _each(what: str, tables: Tables, read: Callable[[Table], _Item]) -> list[_Item]:
-    """Read every table, and say in an error which one it was."""
+def _each(what: str, sources: Iterable[_Source], read: Callable[[_Source], _Item]) -> list[_Item]:
+    """Read every source, and say in an error which one it was."""
     items = []
     try:
-        for table in tables:
-            items.append(read(table))
+        for source in sources:
+            items.append(read(source))
     except ModelError as error:
         raise type(error)(f"{what} {len(items)}: {error}") from None
     return items

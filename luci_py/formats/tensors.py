@@ -74,12 +74,20 @@ def _read_quantization(format: str, table: Table, tensor: Tensor) -> None:
         if zero_points.size > 1 and (zero_points != zero_points[0]).any():
             raise ModelError(f"it has {scales.size} scales but {zero_points.size} zero points")
         zero_points = np.full(scales.size, zero_points[0] if zero_points.size else 0, np.int64)
-    axis = table.scalar(6, "i")
-    rank = len(tensor.shape)
+    tensor.quantization = Quantization(scales, zero_points, table.scalar(6, "i"))
+
+
+def channel_axis(tensor: Tensor) -> int:
+    """The axis that the tensor's scales run along, checked; 0 unless it has several."""
+    quantization = tensor.quantization
+    if quantization is None or quantization.scales.size == 1:
+        return 0
+    rank, count = len(tensor.shape), quantization.scales.size
     # Real files give a bias the axis of the weights that it belongs to.
-    along = 0 if rank == 1 else axis
-    if scales.size > 1 and not (0 <= along < rank and tensor.shape[along] == scales.size):
+    axis = 0 if rank == 1 else quantization.axis
+    if not (0 <= axis < rank and tensor.shape[axis] == count):
         raise ModelError(
-            f"it has {scales.size} scales along axis {axis} of the shape {list(tensor.shape)}"
+            f"it has {count} scales along axis {quantization.axis} "
+            f"of the shape {list(tensor.shape)}"
         )
-    tensor.quantization = Quantization(scales, zero_points, axis)
+    return axis

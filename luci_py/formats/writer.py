@@ -39,6 +39,12 @@ def write_model(graph: Graph, path: str | os.PathLike[str]) -> None:
     write_atomically(path, serialize(graph, suffix if suffix in schema.IDENTIFIERS else None))
 
 
+def _whole(value: Any) -> int:
+    if int(value) != value:
+        raise ValueError(value)
+    return int(value)
+
+
 class _Writer:
     def __init__(self, format: str) -> None:
         import flatbuffers
@@ -207,7 +213,7 @@ class _Writer:
             if code == _OFFSET:
                 builder.PrependUOffsetTRelative(value)
             else:
-                convert = float if code in "fd" else bool if code == "?" else int
+                convert = float if code in "fd" else bool if code == "?" else _whole
                 try:
                     getattr(builder, "Prepend" + schema.SCALAR_NAMES[code])(convert(value))
                 except (TypeError, ValueError, OverflowError):

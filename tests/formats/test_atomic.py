@@ -1,0 +1,74 @@
+import errno
+import os
+import sys
+
+import pytest
+
+from luci_py.errors import LuciError
+from luci_py.formats.atomic import write_atomically, write_folder_atomically
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def fill_disk_after(monkeypatch, files):
+    left = iter(range(files))
+
+    def fsync(_):
+        if next(left, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+
+
+def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
+    write_atomically(tmp_path / "a", b"old")
+    fill_disk_after(monkeypatch, 0)
+    with pytest.raises(LuciError, match=r"cannot write .*a: No space left"):
+        write_atomically(tmp_path / "a", b"new")
+    assert contents(tmp_path) == {"a": b"old"}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs links and permission bits")
+def test_links_and_permissions_survive(tmp_path):
+    (tmp_path / "real").touch(0o600)
+    (tmp_path / "link").symlink_to("real")
+    write_atomically(tmp_path / "link", b"new")
+    assert (tmp_path / "link").is_symlink()
+    assert (tmp_path / "real").read_bytes() == b"new"
+    assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("name", ["", "absent/file", "a\0b"])
+def test_an_impossible_target_is_a_luci_error(tmp_path, name):
+    with pytest.raises(LuciError, match="cannot write"):
+        write_atomically(tmp_path / name, b"")
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_folder_keeps_other_files(tmp_path):
+    write_folder_atomically(tmp_path / "out", {"a.c": "old", "mine.c": b"mine"})
+    write_folder_atomically(tmp_path / "out", {"a.c": "é", "sub/b.c": b"b"})
+    assert contents(tmp_path) == {
+        "out/a.c": "é".encode(),
+        "out/mine.c": b"mine",
+        "out/sub/b.c": b"b",
+    }
+
+
+@pytest.mark.parametrize("folder", ["old", "new"])
+def test_a_full_disk_changes_no_file_of_a_folder(tmp_path, monkeypatch, folder):
+    write_folder_atomically(tmp_path / "old", {"a": b"old"})
+    fill_disk_after(monkeypatch, 1)
+    with pytest.raises(LuciError, match="No space left"):
+        write_folder_atomically(tmp_path / folder, {"a": b"new", "b": b"new"})
+    assert contents(tmp_path) == {"old/a": b"old"}
+    assert [path.name for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_names_stay_inside_the_folder(tmp_path):
+    with pytest.raises(LuciError, match="not inside"):
+        write_folder_atomically(tmp_path / "out", {"../a": b""})
+    assert not any(tmp_path.iterdir())
