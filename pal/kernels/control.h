@@ -1,0 +1,26 @@
+/* Steps that steer the executor. */
+#ifndef PAL_KERNELS_CONTROL_H
+#define PAL_KERNELS_CONTROL_H
+
+#include "pal.h"
+
+typedef struct {
+  PalRef unless; /* a bool that cancels the jump, or PAL_ABSENT */
+} PalJumpParams;
+
+typedef struct {
+  PalRef ref;
+  uint32_t bytes;
+} PalSpan;
+
+#define PAL_MAX_HOST_OPERANDS 16
+
+typedef struct {
+  int32_t input_count, output_count;
+  PalSpan inputs[PAL_MAX_HOST_OPERANDS], outputs[PAL_MAX_HOST_OPERANDS];
+} PalHostCallParams;
+
+PAL_KERNEL pal_jump(const PalMemory *memory, const PalJumpParams *p);
+PAL_KERNEL pal_host_call(const PalMemory *memory, const PalHostCallParams *p);
+
+#endif
