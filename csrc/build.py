@@ -83,7 +83,9 @@ def make_ffi() -> cffi.FFI:
         "luci_py._native",
         # The kernels' prototypes are static, and this unit has no use for them.
         "#define PAL_KERNEL PalStatus\n"
-        + "".join(f'#include "{path.relative_to(path.parts[0]).as_posix()}"\n' for path in declared),
+        + "".join(
+            f'#include "{path.relative_to(path.parts[0]).as_posix()}"\n' for path in declared
+        ),
         sources=[str(path) for path in sorted([*CSRC.glob("*.c"), *CSRC.glob("platforms/*.c")])],
         depends=[str(path) for path in sorted([*PAL.rglob("*.[ch]"), *CSRC.glob("*.h")])],
         include_dirs=[str(PAL), str(CSRC), str(GENERATED)],

@@ -3,8 +3,10 @@
 #include "kernel_sources.h"
 #include "platforms.h"
 
-#define LUCI_WRAP(name, params, family) \
-  static PalStatus run_##name(const PalMemory *memory, const void *p) { return pal_##name(memory, p); }
+#define LUCI_WRAP(name, params, family)                                 \
+  static PalStatus run_##name(const PalMemory *memory, const void *p) { \
+    return pal_##name(memory, p);                                       \
+  }
 LUCI_KERNELS(LUCI_WRAP)
 
 #define LUCI_ENTRY(name, params, family) run_##name,

@@ -34,7 +34,8 @@ PAL_INLINE int32_t pal_scale(int32_t value, PalMultiplier m) {
 
 /* value * m with the significand cut to 15 bits, rounded once. The exponent is at most 14. */
 PAL_INLINE int32_t pal_scale_s64(int64_t value, PalMultiplier m) {
-  const uint32_t reduced = m.significand < 0x7FFF0000 ? (uint32_t)(m.significand + 0x8000) >> 16 : 0x7FFFu;
+  const uint32_t reduced =
+      m.significand < 0x7FFF0000 ? (uint32_t)(m.significand + 0x8000) >> 16 : 0x7FFFu;
   const int32_t bits = 15 - m.exponent;
   return (int32_t)((int64_t)((uint64_t)value * reduced + (UINT64_C(1) << (bits - 1))) >> bits);
 }

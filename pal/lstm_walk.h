@@ -20,8 +20,9 @@ typedef struct {
   int32_t activation, half, cell;
 } PalLstmWidths;
 
-PAL_INLINE void pal_lstm_walk(const PalMemory *memory, const PalLstmLayer *layer, PalLstmWidths bytes,
-                              PalMatrixLoop *multiply, PalLstmUpdate *update, const void *context) {
+PAL_INLINE void pal_lstm_walk(const PalMemory *memory, const PalLstmLayer *layer,
+                              PalLstmWidths bytes, PalMatrixLoop *multiply, PalLstmUpdate *update,
+                              const void *context) {
   const uint8_t *input = pal_in(memory, layer->input);
   uint8_t *input_half = pal_out(memory, layer->input_half);
   uint8_t *recurrent_half = pal_out(memory, layer->recurrent_half);
@@ -38,13 +39,18 @@ PAL_INLINE void pal_lstm_walk(const PalMemory *memory, const PalLstmLayer *layer
                               layer->size.input_dimension, 4 * units};
       multiply(memory, &layer->from_input, &inputs);
     }
-    uint8_t *hidden = (uint8_t *)pal_out(memory, layer->hidden) + steps.hidden_state_offset * bytes.activation;
+    uint8_t *hidden =
+        (uint8_t *)pal_out(memory, layer->hidden) + steps.hidden_state_offset * bytes.activation;
     uint8_t *cell = (uint8_t *)pal_out(memory, layer->cell) + steps.cell_state_offset * bytes.cell;
     const PalRows states = {hidden, recurrent_half, rows, units, 4 * units};
     multiply(memory, &layer->from_hidden, &states);
     for (int32_t i = 0; i < rows; ++i, ++used) {
-      PalLstmRow row = {input_half + used * half_bytes, recurrent_half + i * half_bytes,
-                        cell + i * units * bytes.cell, hidden + i * units * bytes.activation, NULL, units};
+      PalLstmRow row = {input_half + used * half_bytes,
+                        recurrent_half + i * half_bytes,
+                        cell + i * units * bytes.cell,
+                        hidden + i * units * bytes.activation,
+                        NULL,
+                        units};
       if (layer->trace != PAL_ABSENT) {
         row.trace = (uint8_t *)pal_out(memory, layer->trace) +
                     (steps.output_offset + i * units) * PAL_LSTM_TRACE_VECTORS * bytes.cell;
@@ -52,8 +58,8 @@ PAL_INLINE void pal_lstm_walk(const PalMemory *memory, const PalLstmLayer *layer
       update(context, &row);
     }
     if (layer->keeps_sequence) {
-      memcpy((uint8_t *)pal_out(memory, layer->output) + steps.output_offset * bytes.activation, hidden,
-             (size_t)(rows * units * bytes.activation));
+      memcpy((uint8_t *)pal_out(memory, layer->output) + steps.output_offset * bytes.activation,
+             hidden, (size_t)(rows * units * bytes.activation));
     }
   } while (lstm_steps_advance(&steps));
 }

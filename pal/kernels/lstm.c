@@ -12,18 +12,25 @@ static inline void pal_lstm_trace(const PalLstmRow *row, int32_t hidden_bytes) {
   PAL_LOOP_SIGMOID_S16(before + 3 * units, after + 3 * units, units);
   memcpy(before + 8 * units, row->cell, (size_t)units * sizeof(int16_t));
   for (int32_t i = 0; i < units; ++i) {
-    hidden[i] = hidden_bytes == 1 ? ((const int8_t *)row->hidden)[i] : ((const int16_t *)row->hidden)[i];
+    hidden[i] =
+        hidden_bytes == 1 ? ((const int8_t *)row->hidden)[i] : ((const int16_t *)row->hidden)[i];
   }
 }
 
-PAL_INLINE void pal_lstm_update(const PalLstmCell *update, const PalLstmRow *row, int32_t hidden_bytes) {
-  PAL_LOOP_LSTM_CELL(update, row->input_half, row->recurrent_half, row->cell, row->hidden, row->units, hidden_bytes);
+PAL_INLINE void pal_lstm_update(const PalLstmCell *update, const PalLstmRow *row,
+                                int32_t hidden_bytes) {
+  PAL_LOOP_LSTM_CELL(update, row->input_half, row->recurrent_half, row->cell, row->hidden,
+                     row->units, hidden_bytes);
   if (row->trace) pal_lstm_trace(row, hidden_bytes);
 }
 
-static inline void pal_lstm_update_s8(const void *update, const PalLstmRow *row) { pal_lstm_update(update, row, 1); }
+static inline void pal_lstm_update_s8(const void *update, const PalLstmRow *row) {
+  pal_lstm_update(update, row, 1);
+}
 
-static inline void pal_lstm_update_s16(const void *update, const PalLstmRow *row) { pal_lstm_update(update, row, 2); }
+static inline void pal_lstm_update_s16(const void *update, const PalLstmRow *row) {
+  pal_lstm_update(update, row, 2);
+}
 
 PAL_KERNEL pal_lstm_s8(const PalMemory *memory, const PalLstmParams *p) {
   const PalLstmWidths bytes = {1, 2, 2};

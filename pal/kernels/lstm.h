@@ -24,10 +24,10 @@ typedef struct {
 
 /* The integer cell update. Gates come in at scale 2^-12 and are activated to 2^-15. */
 typedef struct {
-  PalMultiplier forget;     /* forget gate * cell -> cell */
-  PalMultiplier input;      /* input gate * cell gate -> cell */
-  PalMultiplier output;     /* output gate * tanh(cell) -> hidden */
-  int32_t cell_shift;       /* log2(cell scale) + 12, in [-15, 14] */
+  PalMultiplier forget; /* forget gate * cell -> cell */
+  PalMultiplier input;  /* input gate * cell gate -> cell */
+  PalMultiplier output; /* output gate * tanh(cell) -> hidden */
+  int32_t cell_shift;   /* log2(cell scale) + 12, in [-15, 14] */
   int32_t cell_min, cell_max;
   int32_t hidden_zero_point;
 } PalLstmCell;

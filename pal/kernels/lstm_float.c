@@ -4,8 +4,10 @@
 #include "lstm_walk.h"
 #include "portable/sigmoid_float.h"
 
-static inline void pal_lstm_snap_gates(const PalLstmFloatCell *update, float *gates, int32_t units) {
-  for (int32_t gate = 0; gate < 4; ++gate) pal_snap_to_grid(&update->gates[gate], gates + gate * units, units);
+static inline void pal_lstm_snap_gates(const PalLstmFloatCell *update, float *gates,
+                                       int32_t units) {
+  for (int32_t gate = 0; gate < 4; ++gate)
+    pal_snap_to_grid(&update->gates[gate], gates + gate * units, units);
 }
 
 /* One short loop for each stage, so that each vectorises. */
@@ -25,7 +27,8 @@ static inline void pal_lstm_update_f32(const void *context, const PalLstmRow *ro
   PAL_LOOP_SIGMOID_F32(before, i, 2 * units);
   PAL_LOOP_TANH_F32(before + 2 * units, g, units);
   PAL_LOOP_SIGMOID_F32(before + 3 * units, o, units);
-  for (int32_t n = 0; n < units; ++n) cell[n] = pal_clamp_f32(f[n] * cell[n] + i[n] * g[n], -limit, limit);
+  for (int32_t n = 0; n < units; ++n)
+    cell[n] = pal_clamp_f32(f[n] * cell[n] + i[n] * g[n], -limit, limit);
   pal_snap_to_grid(&update->cell, cell, units);
   PAL_LOOP_TANH_F32(cell, hidden, units);
   for (int32_t n = 0; n < units; ++n) hidden[n] *= o[n];

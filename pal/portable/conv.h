@@ -5,7 +5,8 @@
 #include "kernels/conv.h"
 #include "portable/matrix.h"
 
-PAL_INLINE void pal_pad_patch(uint8_t *patch, int32_t count, int32_t item_bytes, int32_t zero_point) {
+PAL_INLINE void pal_pad_patch(uint8_t *patch, int32_t count, int32_t item_bytes,
+                              int32_t zero_point) {
   if (item_bytes == 2) {
     for (int32_t i = 0; i < count; ++i) ((int16_t *)(void *)patch)[i] = (int16_t)zero_point;
   } else {
@@ -18,28 +19,34 @@ PAL_INLINE void pal_gather_patch(const PalConvParams *p, const uint8_t *image, i
                                  int32_t item_bytes, uint8_t *patch) {
   const PalWindow *w = &p->window;
   const int32_t left = x * w->x.stride - w->x.pad;
-  const int32_t tap_bytes = w->channels * item_bytes, pixel_bytes = p->input_pixel_stride * item_bytes;
-  const int is_one_run = w->x.dilation == 1 && tap_bytes == pixel_bytes && left >= 0 && left + w->x.taps <= w->x.input;
+  const int32_t tap_bytes = w->channels * item_bytes,
+                pixel_bytes = p->input_pixel_stride * item_bytes;
+  const int is_one_run =
+      w->x.dilation == 1 && tap_bytes == pixel_bytes && left >= 0 && left + w->x.taps <= w->x.input;
   for (int32_t tap_y = 0; tap_y < w->y.taps; ++tap_y, patch += w->x.taps * tap_bytes) {
     const int32_t row = y * w->y.stride - w->y.pad + tap_y * w->y.dilation;
     const int is_inside = row >= 0 && row < w->y.input;
     if (is_inside && is_one_run) {
-      memcpy(patch, image + (row * w->x.input + left) * pixel_bytes, (size_t)(w->x.taps * tap_bytes));
+      memcpy(patch, image + (row * w->x.input + left) * pixel_bytes,
+             (size_t)(w->x.taps * tap_bytes));
       continue;
     }
     for (int32_t tap_x = 0; tap_x < w->x.taps; ++tap_x) {
       const int32_t column = left + tap_x * w->x.dilation;
       if (is_inside && column >= 0 && column < w->x.input) {
-        memcpy(patch + tap_x * tap_bytes, image + (row * w->x.input + column) * pixel_bytes, (size_t)tap_bytes);
+        memcpy(patch + tap_x * tap_bytes, image + (row * w->x.input + column) * pixel_bytes,
+               (size_t)tap_bytes);
       } else {
-        pal_pad_patch(patch + tap_x * tap_bytes, w->channels, item_bytes, p->matrix.input_zero_point);
+        pal_pad_patch(patch + tap_x * tap_bytes, w->channels, item_bytes,
+                      p->matrix.input_zero_point);
       }
     }
   }
 }
 
-PAL_INLINE void pal_conv_by_patches(const PalMemory *memory, const PalConvParams *p, int32_t item_bytes,
-                                    int32_t output_item_bytes, PalMatrixLoop *multiply) {
+PAL_INLINE void pal_conv_by_patches(const PalMemory *memory, const PalConvParams *p,
+                                    int32_t item_bytes, int32_t output_item_bytes,
+                                    PalMatrixLoop *multiply) {
   const PalWindow *w = &p->window;
   const uint8_t *image = pal_in(memory, p->input);
   uint8_t *output = pal_out(memory, p->output);
@@ -57,7 +64,8 @@ PAL_INLINE void pal_conv_by_patches(const PalMemory *memory, const PalConvParams
     rows.count = pal_min(p->tile, pixels - done);
     rows.output = output + done * p->output_pixel_stride * output_item_bytes;
     for (int32_t i = 0; i < rows.count; ++i) {
-      pal_gather_patch(p, image + batch * image_bytes, y, x, item_bytes, patches + i * p->matrix.depth * item_bytes);
+      pal_gather_patch(p, image + batch * image_bytes, y, x, item_bytes,
+                       patches + i * p->matrix.depth * item_bytes);
       if (++x == w->x.output) {
         x = 0;
         if (++y == w->y.output) y = 0, ++batch;

@@ -7,13 +7,15 @@
 #include "window_taps.h"
 
 /* `item_bytes` tells the type: 1 is int8, 2 is int16 and 4 is float. */
-PAL_INLINE void pal_depthwise_pixel(const PalMemory *memory, const PalDepthwiseParams *p, int32_t item_bytes,
-                                    int32_t batch, PalTaps ys, PalTaps xs, int32_t at) {
+PAL_INLINE void pal_depthwise_pixel(const PalMemory *memory, const PalDepthwiseParams *p,
+                                    int32_t item_bytes, int32_t batch, PalTaps ys, PalTaps xs,
+                                    int32_t at) {
   const PalWindow *w = &p->window;
   const PalMatrix *m = &p->filter;
   const void *input = pal_in(memory, p->input), *weights = pal_in(memory, m->weights);
   void *output = pal_out(memory, p->output);
-  const int32_t input_zero = (int16_t)m->input_zero_point, weights_zero = (int8_t)m->weights_zero_point;
+  const int32_t input_zero = (int16_t)m->input_zero_point,
+                weights_zero = (int8_t)m->weights_zero_point;
   const int32_t multiplier = m->channels / w->channels;
   for (int32_t channel = 0; channel < m->channels; ++channel) {
     const int32_t source = channel / multiplier;
@@ -22,12 +24,14 @@ PAL_INLINE void pal_depthwise_pixel(const PalMemory *memory, const PalDepthwiseP
     for (int32_t tap_y = ys.first; tap_y < ys.end; ++tap_y) {
       const int32_t row = batch * w->y.input + (ys.origin + tap_y * w->y.dilation);
       for (int32_t tap_x = xs.first; tap_x < xs.end; ++tap_x) {
-        const int32_t i = (row * w->x.input + (xs.origin + tap_x * w->x.dilation)) * w->channels + source;
+        const int32_t i =
+            (row * w->x.input + (xs.origin + tap_x * w->x.dilation)) * w->channels + source;
         const int32_t k = (tap_y * w->x.taps + tap_x) * m->channels + channel;
         if (item_bytes == 4) {
           real_sum += ((const float *)input)[i] * ((const float *)weights)[k];
         } else {
-          const int32_t value = item_bytes == 1 ? ((const int8_t *)input)[i] : ((const int16_t *)input)[i];
+          const int32_t value =
+              item_bytes == 1 ? ((const int8_t *)input)[i] : ((const int16_t *)input)[i];
           sum += (value - input_zero) * (((const int8_t *)weights)[k] - weights_zero);
         }
       }
@@ -42,7 +46,8 @@ PAL_INLINE void pal_depthwise_pixel(const PalMemory *memory, const PalDepthwiseP
   }
 }
 
-PAL_INLINE void pal_depthwise_plain(const PalMemory *memory, const PalDepthwiseParams *p, int32_t item_bytes) {
+PAL_INLINE void pal_depthwise_plain(const PalMemory *memory, const PalDepthwiseParams *p,
+                                    int32_t item_bytes) {
   const PalWindow *w = &p->window;
   int32_t at = 0;
   for (int32_t batch = 0; batch < w->batches; ++batch) {
@@ -59,11 +64,13 @@ static inline void pal_portable_depthwise_s8(const PalMemory *memory, const PalD
   pal_depthwise_plain(memory, p, 1);
 }
 
-static inline void pal_portable_depthwise_s16(const PalMemory *memory, const PalDepthwiseParams *p) {
+static inline void pal_portable_depthwise_s16(const PalMemory *memory,
+                                              const PalDepthwiseParams *p) {
   pal_depthwise_plain(memory, p, 2);
 }
 
-static inline void pal_portable_depthwise_f32(const PalMemory *memory, const PalDepthwiseParams *p) {
+static inline void pal_portable_depthwise_f32(const PalMemory *memory,
+                                              const PalDepthwiseParams *p) {
   pal_depthwise_plain(memory, p, 4);
 }
 

@@ -7,8 +7,9 @@
 #include "portable/sigmoid.h"
 
 /* c = clamp(f*c + i*g);  h = o * tanh(c).  `hidden` is int8 or int16, as `hidden_bytes` says. */
-PAL_INLINE void pal_portable_lstm_cell(const PalLstmCell *u, const int16_t *a, const int16_t *b, int16_t *cell,
-                                       void *hidden, int32_t units, int32_t hidden_bytes) {
+PAL_INLINE void pal_portable_lstm_cell(const PalLstmCell *u, const int16_t *a, const int16_t *b,
+                                       int16_t *cell, void *hidden, int32_t units,
+                                       int32_t hidden_bytes) {
   for (int32_t n = 0; n < units; ++n) {
     const int32_t i = pal_sigmoid_q15(3 * pal_saturate_s16(a[n] + b[n]));
     const int32_t f = pal_sigmoid_q15(3 * pal_saturate_s16(a[units + n] + b[units + n]));

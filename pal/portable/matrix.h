@@ -12,7 +12,8 @@ PAL_INLINE void pal_finish_sum(const PalMemory *memory, const PalMatrix *m, int3
                                int64_t sum, void *output, int32_t at) {
   const void *bias = pal_optional(memory, m->bias);
   if (bias) {
-    const int64_t term = m->sum_bits == 64 ? ((const int64_t *)bias)[channel] : ((const int32_t *)bias)[channel];
+    const int64_t term =
+        m->sum_bits == 64 ? ((const int64_t *)bias)[channel] : ((const int32_t *)bias)[channel];
     sum = (int64_t)((uint64_t)sum + (uint64_t)term);
   }
   if (m->output_bits == 32) {
@@ -21,7 +22,8 @@ PAL_INLINE void pal_finish_sum(const PalMemory *memory, const PalMatrix *m, int3
   }
   const PalMultiplier *multipliers = pal_in(memory, m->multipliers);
   const PalMultiplier multiplier = multipliers[channel / m->channels_per_multiplier];
-  int32_t value = m->sum_bits == 64 ? pal_scale_s64(sum, multiplier) : pal_scale((int32_t)sum, multiplier);
+  int32_t value =
+      m->sum_bits == 64 ? pal_scale_s64(sum, multiplier) : pal_scale((int32_t)sum, multiplier);
   value = pal_clamp(pal_wrap_add(value, m->output_zero_point), m->output_min, m->output_max);
   if (m->output_bits == 8) {
     ((int8_t *)output)[at] = (int8_t)value;
@@ -30,9 +32,11 @@ PAL_INLINE void pal_finish_sum(const PalMemory *memory, const PalMatrix *m, int3
   }
 }
 
-static inline void pal_portable_matrix_s8(const PalMemory *memory, const PalMatrix *m, const PalRows *rows) {
+static inline void pal_portable_matrix_s8(const PalMemory *memory, const PalMatrix *m,
+                                          const PalRows *rows) {
   const int8_t *weights = pal_in(memory, m->weights);
-  const int16_t input_zero = (int16_t)m->input_zero_point, weights_zero = (int16_t)m->weights_zero_point;
+  const int16_t input_zero = (int16_t)m->input_zero_point,
+                weights_zero = (int16_t)m->weights_zero_point;
   const int32_t depth = m->depth;
   for (int32_t row = 0; row < rows->count; ++row) {
     const int8_t *x = (const int8_t *)rows->input + row * rows->input_stride;
@@ -42,14 +46,17 @@ static inline void pal_portable_matrix_s8(const PalMemory *memory, const PalMatr
       for (int32_t k = 0; k < depth; ++k) {
         sum += (uint32_t)((int16_t)(x[k] - input_zero) * (int16_t)(w[k] - weights_zero));
       }
-      pal_finish_sum(memory, m, channel, (int32_t)sum, rows->output, row * rows->output_stride + channel);
+      pal_finish_sum(memory, m, channel, (int32_t)sum, rows->output,
+                     row * rows->output_stride + channel);
     }
   }
 }
 
-static inline void pal_portable_matrix_s16(const PalMemory *memory, const PalMatrix *m, const PalRows *rows) {
+static inline void pal_portable_matrix_s16(const PalMemory *memory, const PalMatrix *m,
+                                           const PalRows *rows) {
   const int8_t *weights = pal_in(memory, m->weights);
-  const int32_t input_zero = (int16_t)m->input_zero_point, weights_zero = (int8_t)m->weights_zero_point;
+  const int32_t input_zero = (int16_t)m->input_zero_point,
+                weights_zero = (int8_t)m->weights_zero_point;
   const int32_t depth = m->depth;
   for (int32_t row = 0; row < rows->count; ++row) {
     const int16_t *x = (const int16_t *)rows->input + row * rows->input_stride;
@@ -62,7 +69,8 @@ static inline void pal_portable_matrix_s16(const PalMemory *memory, const PalMat
   }
 }
 
-static inline void pal_portable_matrix_f32(const PalMemory *memory, const PalMatrix *m, const PalRows *rows) {
+static inline void pal_portable_matrix_f32(const PalMemory *memory, const PalMatrix *m,
+                                           const PalRows *rows) {
   const float *weights = pal_in(memory, m->weights), *bias = pal_optional(memory, m->bias);
   for (int32_t row = 0; row < rows->count; ++row) {
     const float *x = (const float *)rows->input + row * rows->input_stride;

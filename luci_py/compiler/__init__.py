@@ -1,0 +1,46 @@
+"""From a graph to a checked plan."""
+
+from __future__ import annotations
+
+from luci_py.compiler.linker import link
+from luci_py.compiler.lowering import lower
+from luci_py.compiler.passes import run_passes
+from luci_py.compiler.range_check import check_plan, start_machine
+from luci_py.compiler.shapes import resolve_shapes
+from luci_py.compiler.support import check_support
+from luci_py.errors import InputError
+from luci_py.graph import Graph
+from luci_py.plan.plan import Plan
+from luci_py.plan.settings import ARITHMETICS, Settings
+
+__all__ = ["Settings", "check_plan", "compile_graph", "resolve", "start_machine"]
+
+_DEFAULTS = Settings()
+
+
+def resolve(graph: Graph, settings: Settings = _DEFAULTS) -> Graph:
+    """A copy with true shapes and with constants folded.
+
+    Tensors keep their indices. Folded operators are gone, and the others have their `sources`.
+    """
+    if settings.arithmetic not in ARITHMETICS:
+        raise InputError(
+            f"there is no arithmetic {settings.arithmetic!r}; choose from {', '.join(ARITHMETICS)}"
+        )
+    graph = graph.copy()
+    for subgraph in graph.subgraphs:
+        for index, op in enumerate(subgraph.operators):
+            op.sources = op.sources or (index,)
+    run_passes("before_shapes", graph, settings)
+    check_support(graph, settings)
+    resolve_shapes(graph, settings)
+    return graph
+
+
+def compile_graph(graph: Graph, settings: Settings = _DEFAULTS) -> Plan:
+    """The plan for `settings.target`. `start_machine` checks it before it runs."""
+    graph = resolve(graph, settings)
+    run_passes("after_shapes", graph, settings)
+    if settings.optimize and not settings.keep_tensors:
+        run_passes("optimize", graph, settings)
+    return link(lower(graph, settings))

@@ -1,0 +1,128 @@
+"""Gives every buffer and label its address, and freezes a draft into a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from luci_py.compiler.liveness import Usage
+from luci_py.compiler.lowering import Draft, Placed, Routine
+from luci_py.compiler.planner import align, place_scratch
+from luci_py.errors import LimitError
+from luci_py.graph import Array
+from luci_py.plan.machine import aligned_zeros
+from luci_py.plan.native import ffi
+from luci_py.plan.plan import Block, Call, Entry, Plan, Slot
+from luci_py.plan.steps import Buffer, Label, Ref, Step
+
+MAX_REGION_BYTES = 1 << 30
+"""Kernels index in 32 bits, so no limit can be raised past this."""
+
+
+def link(draft: Draft) -> Plan:
+    """Lay out the three regions and encode the steps."""
+    steps: list[Step] = []
+    ranges = {index: _append(routine, steps) for index, routine in draft.entries.items()}
+    reset = _append(draft.reset, steps)
+    usage = Usage(steps, draft.target, draft.graph.origin)
+    usage.widen_over_loops()
+    _keep_what_the_host_uses(draft, usage, len(steps))
+
+    state_bytes = _place_in_a_row((b for b in usage.lives if b.region == "state"), usage)
+    arena_bytes = place_scratch(usage, state_bytes) + draft.target.overread
+    _check_size(draft, "arena_bytes", arena_bytes, "its arena")
+    constants = _constants(draft, usage)
+    return Plan(
+        target=draft.target.name,
+        origin=draft.graph.origin,
+        steps=[_call(step) for step in steps],
+        constants=constants,
+        state_bytes=state_bytes,
+        arena_bytes=arena_bytes,
+        reset=reset,
+        entries={
+            index: Entry(ranges[index], [*map(_slot, r.inputs)], [*map(_slot, r.outputs)])
+            for index, r in draft.entries.items()
+        },
+        kept={key: _slot(placed) for key, placed in draft.kept.items()},
+        states=[_slot(placed) for placed in draft.states.values()],
+        traces={key: _slot(placed) for key, placed in draft.traces.items()},
+        blocks=[
+            Block(b.name, b.region, b.offset, b.size, first, last)
+            for b, (first, last) in usage.lives.items()
+            if b.region != "constants"
+        ],
+    )
+
+
+def _append(routine: Routine, steps: list[Step]) -> range:
+    start = len(steps)
+    for item in routine.code:
+        if isinstance(item, Label):
+            item.position = len(steps)
+        else:
+            steps.append(item)
+    return range(start, len(steps))
+
+
+def _keep_what_the_host_uses(draft: Draft, usage: Usage, end: int) -> None:
+    """The host writes before step -1 and reads after step `end`."""
+
+    def keep(placed: Placed, first: int, last: int) -> None:
+        usage.keep_alive(placed.ref.buffer, first, last, placed.tensor.itemsize)
+
+    is_alone = len(draft.entries) == 1
+    for routine in draft.entries.values():
+        for placed in routine.inputs:
+            keep(placed, -1, end if draft.settings.keep_inputs or not is_alone else -1)
+        for placed in routine.outputs:
+            keep(placed, end if is_alone else -1, end)
+    for placed in (*draft.traces.values(), *draft.states.values()):
+        keep(placed, -1, end)
+    if draft.settings.keep_tensors:
+        for placed in draft.kept.values():
+            keep(placed, -1, end)
+
+
+def _place_in_a_row(buffers: Iterable[Buffer], usage: Usage) -> int:
+    end = 0
+    for buffer in buffers:
+        buffer.offset = align(end, usage.alignments[buffer])
+        end = buffer.offset + buffer.size
+    return end
+
+
+def _constants(draft: Draft, usage: Usage) -> Array:
+    """The constants in one read-only array, in which equal buffers share their bytes."""
+    buffers = [buffer for buffer in usage.lives if buffer.region == "constants"]
+    _check_size(draft, "constant_bytes", sum(b.size for b in buffers), "its constants")
+    offsets: dict[tuple[bytes, int], int] = {}
+    end = 0
+    for buffer in buffers:
+        assert buffer.data is not None
+        key = (buffer.data.tobytes(), usage.alignments[buffer])
+        if key not in offsets:
+            offsets[key] = align(end, key[1])
+            end = offsets[key] + buffer.size
+        buffer.offset = offsets[key]
+    constants = aligned_zeros(end + draft.target.overread)
+    for (data, _), offset in offsets.items():
+        constants.data[offset : offset + len(data)] = data
+    constants.flags.writeable = False
+    return constants
+
+
+def _check_size(draft: Draft, limit: str, nbytes: int, what: str) -> None:
+    draft.settings.limits.check(limit, nbytes, f"{draft.graph.origin}: {what}")
+    if nbytes > MAX_REGION_BYTES:
+        raise LimitError(f"{draft.graph.origin}: {what} needs {nbytes:,} bytes; 1 GiB is the most")
+
+
+def _call(step: Step) -> Call:
+    params = bytes(ffi.buffer(step.encode(Ref.address)))
+    jump = step.jump.position if step.jump else 0
+    return Call(step.kernel, params, step.source, jump, step.host_call)
+
+
+def _slot(placed: Placed) -> Slot:
+    tensor, index, ref = placed
+    return Slot(tensor.name, index, ref.address(), tensor.dtype, tensor.shape, tensor.quantization)

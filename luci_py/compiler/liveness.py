@@ -1,0 +1,89 @@
+"""When each buffer is in use, and which outputs may overwrite which inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from luci_py.compiler.messages import located
+from luci_py.errors import LuciError, ModelError
+from luci_py.ops.registry import footprints
+from luci_py.plan.footprint import Footprint
+from luci_py.plan.steps import Buffer, Ref, Step
+from luci_py.plan.target import Target
+
+
+class Overlap(NamedTuple):
+    """At `step`, `output` may overwrite `input` if that dies there; see `Access.lead`."""
+
+    step: int
+    output: Ref
+    input: Ref
+    lead: int | None
+
+
+class Usage:
+    """The lifetimes [first step, last step] and the alignments of a program's buffers."""
+
+    def __init__(self, steps: Sequence[Step], target: Target, origin: str) -> None:
+        self.lives: dict[Buffer, list[int]] = {}
+        self.alignments: dict[Buffer, int] = {}
+        self.overlaps: list[Overlap] = []
+        self._target = target
+        for position, step in enumerate(steps):
+            try:
+                self._add_step(position, step)
+            except LuciError as error:
+                raise located(error, origin, step.source) from None
+        self._loops = sorted(
+            (position, step.jump.position)
+            for position, step in enumerate(steps)
+            if step.jump and step.jump.position <= position
+        )
+
+    def keep_alive(self, buffer: Buffer, first: int, last: int, alignment: int = 1) -> None:
+        """Widen a buffer's life to take in those steps."""
+        life = self.lives.setdefault(buffer, [first, last])
+        life[:] = min(life[0], first), max(life[1], last)
+        self.alignments[buffer] = max(
+            self.alignments.get(buffer, self._target.alignment), alignment
+        )
+
+    def widen_over_loops(self) -> None:
+        """What is alive both inside and outside a loop must survive every turn of it."""
+        if not self._loops:
+            return
+        around: dict[int, list[tuple[int, int]]] = {}
+        for end, start in self._loops:
+            for position in range(start, end + 1):
+                around.setdefault(position, []).append((start, end))
+        for life in self.lives.values():
+            first, last = life
+            for start, end in (*around.get(first, ()), *around.get(last, ())):
+                if first < start or last > end:
+                    life[:] = min(life[0], start), max(life[1], end)
+
+    def _add_step(self, position: int, step: Step) -> None:
+        refs: list[Ref] = []
+
+        def number(ref: Ref) -> int:
+            refs.append(ref)
+            return len(refs) - 1
+
+        # Until there are addresses, a ref's number in this list stands in for it.
+        f = Footprint(step.kernel, self._target)
+        footprints()[step.kernel](f, step.encode(number))
+        for access in f.accesses:
+            ref = refs[access.ref]
+            buffer = ref.buffer
+            if buffer.is_elastic:
+                buffer.size = max(buffer.size, ref.offset + access.end)
+            if ref.offset + access.start < 0 or ref.offset + access.end > buffer.size:
+                raise ModelError(f"its operands disagree: it would reach outside {buffer.name!r}")
+            self.keep_alive(buffer, position, position, access.alignment)
+            for over in access.over:
+                # A second view of the same buffer would be overwritten too.
+                views = [refs[a.ref] for a in f.accesses if refs[a.ref].buffer is refs[over].buffer]
+                allowed = [refs[other] for other in access.over]
+                if all(view in allowed and view.offset == refs[over].offset for view in views):
+                    self.overlaps.append(Overlap(position, ref, refs[over], access.lead))

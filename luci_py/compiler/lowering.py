@@ -1,0 +1,173 @@
+"""Turns a resolved graph into steps over buffers that have no addresses yet."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from luci_py.compiler.messages import located, refuse_all
+from luci_py.compiler.support import entry_for
+from luci_py.errors import LuciError, ModelError, UnsupportedError
+from luci_py.graph import Graph, Operator, Tensor
+from luci_py.ops.copying import fill_params
+from luci_py.ops.node import Lowering
+from luci_py.plan.settings import Settings
+from luci_py.plan.steps import Buffer, Label, Ref, Source, Step, constant, scratch
+from luci_py.plan.target import target_named
+
+_RESET = Source(0, (), "reset")
+
+
+class Placed(NamedTuple):
+    """A tensor that can be reached from outside the plan."""
+
+    tensor: Tensor
+    tensor_index: int
+    ref: Ref
+
+
+class Routine(NamedTuple):
+    """The steps of an entry subgraph, or of the reset, with labels between them."""
+
+    code: list[Step | Label]
+    inputs: list[Placed]
+    outputs: list[Placed]
+
+
+def entry_subgraphs(graph: Graph) -> list[int]:
+    """The main subgraph, then those that signatures name."""
+    return list(dict.fromkeys([0, *(signature.subgraph for signature in graph.signatures)]))
+
+
+def lower(graph: Graph, settings: Settings) -> Draft:
+    """Lower every entry subgraph; an error lists all the operators that are unsupported."""
+    draft = Draft(graph, settings)
+    for index in entry_subgraphs(graph):
+        draft.add_entry(index)
+    refuse_all(graph.origin, draft.problems)
+    return draft
+
+
+class Draft:
+    """The `Program` that operators emit into, and then the linker's input."""
+
+    def __init__(self, graph: Graph, settings: Settings) -> None:
+        self.graph = graph
+        self.settings = settings
+        self.target = target_named(settings.target)
+        self.reset = Routine([], [], [])
+        self.entries: dict[int, Routine] = {}
+        self.kept: dict[tuple[int, int], Placed] = {}
+        self.states: dict[object, Placed] = {}
+        self.traces: dict[int, Placed] = {}
+        self.problems: list[tuple[Source, str]] = []
+        self._code = self.reset.code
+        self._refs: dict[Tensor, Ref] = {}
+        self._constants: dict[Tensor, Ref] = {}
+        self._depth = 0
+        self._lowered = 0
+
+    def add_entry(self, index: int) -> None:
+        """Lower a subgraph that is invoked from outside."""
+        subgraph = self.graph.subgraphs[index]
+        self._code, self._refs = [], {}
+
+        def placed(i: int) -> Placed:
+            self.kept[index, i] = Placed(subgraph.tensors[i], i, self.ref(subgraph.tensors[i]))
+            return self.kept[index, i]
+
+        inputs = [placed(i) for i in subgraph.inputs]
+        for op in subgraph.operators:
+            self._lower_operator(op, index)
+        self.entries[index] = Routine(self._code, inputs, [placed(i) for i in subgraph.outputs])
+        if self.states or self.settings.keep_tensors:
+            for i, tensor in enumerate(subgraph.tensors):
+                if tensor in self.states:
+                    self.states[tensor] = placed(i)
+                elif self.settings.keep_tensors and tensor in self._refs:
+                    placed(i)
+
+    def ref(self, tensor: Tensor) -> Ref:
+        if tensor.dtype == "resource":
+            raise ModelError(f"{tensor.name!r} is a variable's handle, where a value is needed")
+        if tensor.is_variable:
+            # As in TFLite Micro, only int8 starts at its zero point, whatever data the file holds.
+            zero = np.clip(tensor.zero_point, -128, 127) if tensor.dtype == "int8" else 0
+            return self.state(tensor, tensor, zero)
+        if tensor.data is not None:
+            if tensor not in self._constants:
+                self._constants[tensor] = constant(tensor.data, tensor.name)
+            return self._constants[tensor]
+        if tensor not in self._refs:
+            self._refs[tensor] = scratch(tensor.nbytes, tensor.name)
+        return self._refs[tensor]
+
+    def bind(self, tensor: Tensor, ref: Ref) -> None:
+        self._refs[tensor] = ref
+
+    def append(self, step: Step) -> None:
+        self._count()
+        self._code.append(step)
+
+    def place(self, label: Label) -> None:
+        self._code.append(label)
+
+    def inline(self, subgraph: int, inputs: Sequence[Ref]) -> list[Ref]:
+        self._depth += 1
+        self.settings.limits.check("nesting", self._depth, "the nesting of subgraphs")
+        body, outer = self.graph.subgraphs[subgraph], self._refs
+        self._refs = {body.tensors[i]: ref for i, ref in zip(body.inputs, inputs, strict=True)}
+        for op in body.operators:
+            self._lower_operator(op, subgraph)
+        outputs = [self.ref(body.tensors[i]) for i in body.outputs]
+        self._refs = outer
+        self._depth -= 1
+        return outputs
+
+    @contextlib.contextmanager
+    def at_reset(self) -> Iterator[None]:
+        outer, self._code = self._code, self.reset.code
+        try:
+            yield
+        finally:
+            self._code = outer
+
+    def state(self, key: object, like: Tensor, initial: Any = 0) -> Ref:
+        if key not in self.states:
+            ref = Ref(Buffer("state", like.nbytes, like.name))
+            self.states[key] = Placed(like, -1, ref)
+            if np.ndim(initial) == 0:
+                step = Step("fill", fill_params(ref, like.size, initial, like.dtype), _RESET)
+            else:
+                source = constant(np.asarray(initial, like.dtype), like.name)
+                step = Step("copy", {"input": source, "output": ref, "bytes": like.nbytes}, _RESET)
+            # First, so that it comes before whatever else the reset does with this state.
+            self.reset.code.insert(0, step)
+        return self.states[key].ref
+
+    def trace(self, source: Source, like: Tensor) -> Ref | None:
+        if not self.settings.trace or source.subgraph != 0:
+            return None
+        self.traces[source.operators[0]] = Placed(like, -1, scratch(like.nbytes, like.name))
+        return self.traces[source.operators[0]].ref
+
+    def _lower_operator(self, op: Operator, subgraph: int) -> None:
+        entry = entry_for(op, self.settings)
+        assert entry is not None
+        node = Lowering(op, subgraph, self)
+        try:
+            self._count()
+            if not entry.is_pure or any(tensor.size for tensor in node.outputs()):
+                entry.lower(node)
+        except UnsupportedError as error:
+            self.problems.append((node.source, str(error)))
+        except LuciError as error:
+            raise located(error, self.graph.origin, node.source) from None
+
+    def _count(self) -> None:
+        """Inlining and grouped convolutions can make far more steps than the file has operators."""
+        self._lowered += 1
+        self.settings.limits.check("operators", self._lowered // 4, "expanding the model")

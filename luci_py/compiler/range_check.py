@@ -1,0 +1,100 @@
+"""Proves that no step of a plan touches a byte outside its regions.
+
+It trusts nothing that made the plan: it works from the final parameter structs alone.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from luci_py.compiler.linker import MAX_REGION_BYTES
+from luci_py.compiler.messages import located
+from luci_py.errors import LuciError, ModelError
+from luci_py.limits import Limits
+from luci_py.ops.registry import footprints
+from luci_py.plan.footprint import Access, Footprint
+from luci_py.plan.machine import Machine
+from luci_py.plan.plan import Call, Plan
+from luci_py.plan.steps import CONSTANT_BIT
+from luci_py.plan.target import Target, target_named
+
+# What the executor spends on a step that does next to nothing.
+_STEP_OVERHEAD = 100
+
+
+def start_machine(plan: Plan, limits: Limits) -> Machine:
+    """Check a plan and make a machine for it, in its initial state."""
+    return Machine(plan, check_plan(plan, limits), limits)
+
+
+def check_plan(plan: Plan, limits: Limits) -> list[int]:
+    """Raise unless the plan is safe to run; returns the work of each step."""
+    limits.check("arena_bytes", plan.arena_bytes, f"{plan.origin}: its arena")
+    if not 0 <= plan.state_bytes <= plan.arena_bytes <= MAX_REGION_BYTES >= plan.constants.size:
+        raise ModelError(f"{plan.origin}: the plan's regions are inconsistent")
+    target = target_named(plan.target)
+    work = []
+    for call in plan.steps:
+        try:
+            work.append(_check_step(call, plan, target))
+        except LuciError as error:
+            raise located(error, plan.origin, call.source) from None
+    for steps in (plan.reset, *(entry.steps for entry in plan.entries.values())):
+        if not 0 <= steps.start <= steps.stop <= len(plan.steps):
+            raise ModelError(f"{plan.origin}: the plan names steps that it does not have")
+        limits.check("work", sum(work[steps.start : steps.stop]), f"{plan.origin}: one invoke")
+    _check_slots(plan)
+    return work
+
+
+def _is_inside(access: Access, plan: Plan, overread: int) -> bool:
+    is_constant = access.ref >= CONSTANT_BIT
+    offset = access.ref - CONSTANT_BIT if is_constant else access.ref
+    size = plan.constants.size if is_constant else plan.arena_bytes
+    return (
+        not (is_constant and access.writes)
+        and offset + min(access.start, 0) >= 0
+        and offset + max(access.end, 0) + overread <= size
+        and offset % access.alignment == 0
+    )
+
+
+def _may_overlap(written: Access, other: Access) -> bool:
+    if other.writes or other.ref not in written.over:
+        return False
+    if written.lead is None:
+        return written.ref == other.ref
+    return written.ref + written.lead <= other.ref
+
+
+def _check_step(call: Call, plan: Plan, target: Target) -> int:
+    f = Footprint(call.kernel, target)
+    footprints()[call.kernel](f, call.struct())
+    if not 0 <= call.jump <= len(plan.steps):
+        raise ModelError("it jumps out of the plan")
+    touched = 0
+    for access in f.accesses:
+        if not _is_inside(access, plan, target.overread):
+            raise ModelError(
+                f"kernel {call.kernel} would reach outside its memory or be misaligned"
+            )
+        touched += access.end - access.start
+        for other in f.accesses if access.writes else ():
+            low = max(access.ref + access.start, other.ref + other.start)
+            high = min(access.ref + access.end, other.ref + other.end)
+            if low < high and other is not access and not _may_overlap(access, other):
+                raise ModelError(f"kernel {call.kernel} would overwrite one of its own operands")
+    return _STEP_OVERHEAD + min(f.work or touched, 1 << 62)
+
+
+def _check_slots(plan: Plan) -> None:
+    entries = plan.entries.values()
+    written = [*plan.states, *(slot for entry in entries for slot in entry.inputs)]
+    read = [*plan.kept.values(), *plan.traces.values(), *(s for e in entries for s in e.outputs)]
+    for slots, writes in ((written, True), (read, False)):
+        for slot in slots:
+            access = Access(slot.ref, 0, slot.nbytes, np.dtype(slot.dtype).itemsize, True, writes)
+            if min(slot.shape, default=0) < 0 or not _is_inside(access, plan, 0):
+                raise ModelError(
+                    f"{plan.origin}: tensor {slot.name!r} is outside the plan's memory"
+                )

@@ -1,0 +1,59 @@
+"""Finds, all at once, the operators and types of a model that luci-py lacks."""
+
+from __future__ import annotations
+
+from luci_py.compiler.messages import refuse_all
+from luci_py.graph import ABSENT, Graph, Operator, Subgraph
+from luci_py.ops.registry import ANY_TYPE, OperatorEntry, operators
+from luci_py.plan.settings import Settings
+from luci_py.plan.steps import Source
+
+_TENSOR_TYPES = {*ANY_TYPE.split(), "int4", "float16", "resource"}
+
+_FOREIGN_OPERATORS = {
+    "Flex": "it is a TensorFlow (Flex) operator, which no microcontroller runtime has; convert the "
+    "model with a fixed batch size and without SELECT_TF_OPS",
+    "edgetpu-custom-op": "the model was compiled for the Edge TPU; use the file from before "
+    "edgetpu_compiler",
+    "ethos-u": "the model was compiled for an Ethos-U; use the file from before Vela",
+    "Signal": "the Signal operators of TFLite Micro's audio front end are not supported; compute "
+    "the features outside the model",
+}
+
+
+def entry_for(op: Operator, settings: Settings) -> OperatorEntry | None:
+    """How to compile an operator, if luci-py or the user has said."""
+    if op.is_custom and op.kind in settings.custom_operators:
+        own: OperatorEntry = settings.custom_operators[op.kind]
+        return own
+    entry = operators().get(op.kind)
+    return entry if entry and entry.is_custom == op.is_custom else None
+
+
+def _problem(op: Operator, subgraph: Subgraph, settings: Settings) -> str | None:
+    entry = entry_for(op, settings)
+    if entry is None and op.is_custom:
+        known = (cause for name, cause in _FOREIGN_OPERATORS.items() if op.kind.startswith(name))
+        return next(known, "this custom operator is not registered; see docs/custom-operators.md")
+    if entry is None:
+        return "this operator is not supported; docs/operators.md lists those that are"
+    for index in (*op.inputs, *op.outputs):
+        if index != ABSENT and (dtype := subgraph.tensors[index].dtype) not in _TENSOR_TYPES:
+            return f"{dtype} tensors are not supported; convert the model without them"
+    typed = op.inputs[entry.typed_input] if entry.typed_input < len(op.inputs) else ABSENT
+    if entry.types and typed != ABSENT:
+        dtype = subgraph.tensors[typed].dtype
+        if ("int8" if dtype == "int4" else dtype) not in entry.types:
+            return f"it takes {', '.join(entry.types)}, but not {dtype}"
+    return None
+
+
+def check_support(graph: Graph, settings: Settings) -> None:
+    """Raise an `UnsupportedError` that lists every unknown operator and every wrong type."""
+    problems = [
+        (Source(index, op.sources, op.kind), problem)
+        for index, subgraph in enumerate(graph.subgraphs)
+        for op in subgraph.operators
+        if (problem := _problem(op, subgraph, settings))
+    ]
+    refuse_all(graph.origin, problems)

@@ -1,0 +1,52 @@
+"""FULLY_CONNECTED."""
+
+from __future__ import annotations
+
+from luci_py.graph import Shape
+from luci_py.ops.node import Lowering, Node
+from luci_py.ops.registry import footprint, operator
+from luci_py.ops.scaling import SUFFIX
+from luci_py.ops.weights import check_matrix, matrix_of
+from luci_py.plan.footprint import Footprint
+from luci_py.plan.matrix import Matrix
+from luci_py.plan.native import Struct
+from luci_py.plan.steps import Ref
+
+
+def _shapes(node: Node) -> list[Shape]:
+    source = node.input(0)
+    channels, depth = node.require_rank(node.input(1), 2)
+    keeps_rank = node.option("keep_num_dims", False)
+    node.require(
+        depth > 0 and (source.shape[-1:] == (depth,) if keeps_rank else source.size % depth == 0),
+        f"its input of shape {source.shape} is not rows of {depth}, as its weights need",
+    )
+    return [(*source.shape[:-1], channels) if keeps_rank else (source.size // depth, channels)]
+
+
+def emit_product(node: Lowering, matrix: Matrix, source: Ref, output: Ref, rows: int) -> None:
+    """Multiply dense rows by a matrix."""
+    packed = node.target.matrix(matrix, rows)
+    kernel = f"fully_connected_{SUFFIX[matrix.dtype]}"
+    node.emit(kernel, input=source, output=output, rows=rows, matrix=packed)
+
+
+@operator("FULLY_CONNECTED", shapes=_shapes, types="float32 int8 int16")
+def _lower(node: Lowering) -> None:
+    if node.option("weights_format", "DEFAULT") != "DEFAULT":
+        node.unsupported("its weights are shuffled; convert it with the default weights format")
+    channels, depth = node.input(1).shape
+    matrix = matrix_of(node, channels, depth, node.optional(2))
+    source = node.input(0)
+    emit_product(node, matrix, node.ref(source), node.ref(node.output()), source.size // depth)
+
+
+@footprint("fully_connected_s8", "fully_connected_s16", "fully_connected_f32")
+def _footprint(f: Footprint, p: Struct) -> None:
+    m = p.matrix
+    output_bytes = check_matrix(f, m, f.item_bytes)
+    f.require(p.rows > 0)
+    f.read(p.input, p.rows * m.depth, f.item_bytes)
+    f.write(p.output, p.rows * m.channels, output_bytes)
+    f.target.matrix_footprint(f, m, p.rows, f.item_bytes)
+    f.work = p.rows * m.depth * m.channels

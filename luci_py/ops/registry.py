@@ -1,0 +1,98 @@
+"""The operator table and the kernels' footprints. Each module in this package adds its own."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import pkgutil
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import luci_py.ops
+from luci_py.graph import Shape
+from luci_py.ops.node import Lowering, Node
+from luci_py.plan.footprint import Footprint
+from luci_py.plan.native import Struct
+
+Shapes: TypeAlias = Callable[[Node], Sequence[Shape]]
+Lower: TypeAlias = Callable[[Lowering], None]
+FootprintRule: TypeAlias = Callable[[Footprint, Struct], None]
+
+ANY_TYPE = "float32 int8 uint8 int16 uint16 int32 uint32 int64 bool"
+
+
+class OperatorEntry(NamedTuple):
+    """How one operator is compiled."""
+
+    kind: str
+    shapes: Shapes
+    """Checks the operands and returns the outputs' shapes. If it can tell an output's value too,
+    as SHAPE can, it sets that tensor's `data`."""
+    lower: Lower
+    """Emits the steps. It is not called if all outputs are empty."""
+    types: tuple[str, ...]
+    """What input number `typed_input` may be; none means that it is not checked."""
+    typed_input: int
+    is_pure: bool
+    """It has no state and no side effect, so it can be folded, or dropped if unused."""
+    is_custom: bool
+    notes: str
+    """Its limits, for the manual."""
+
+
+_OPERATORS: dict[str, OperatorEntry] = {}
+_FOOTPRINTS: dict[str, FootprintRule] = {}
+
+
+def operator(
+    *kinds: str,
+    shapes: Shapes,
+    types: str,
+    typed_input: int = 0,
+    is_pure: bool = True,
+    is_custom: bool = False,
+    notes: str = "",
+) -> Callable[[Lower], Lower]:
+    """Register the decorated function as the lowering of `kinds`; see `OperatorEntry`."""
+
+    def register(lower: Lower) -> Lower:
+        for kind in kinds:
+            assert kind not in _OPERATORS, kind
+            _OPERATORS[kind] = OperatorEntry(
+                kind, shapes, lower, tuple(types.split()), typed_input, is_pure, is_custom, notes
+            )
+        return lower
+
+    return register
+
+
+def footprint(*kernels: str) -> Callable[[FootprintRule], FootprintRule]:
+    """Register the decorated function as the footprint of `kernels`.
+
+    It works from the parameter struct alone, which may come from a file, and so it also requires
+    whatever the kernel needs in order to stay inside that footprint.
+    """
+
+    def register(rule: FootprintRule) -> FootprintRule:
+        _FOOTPRINTS.update(dict.fromkeys(kernels, rule))
+        return rule
+
+    return register
+
+
+@functools.cache
+def _import_families() -> None:
+    for module in pkgutil.iter_modules(luci_py.ops.__path__):
+        importlib.import_module(f"luci_py.ops.{module.name}")
+
+
+def operators() -> dict[str, OperatorEntry]:
+    """The operator table, by kind."""
+    _import_families()
+    return _OPERATORS
+
+
+def footprints() -> dict[str, FootprintRule]:
+    """The footprint of each kernel."""
+    _import_families()
+    return _FOOTPRINTS

@@ -1,0 +1,50 @@
+"""Operators that give the same bytes another shape."""
+
+from __future__ import annotations
+
+import math
+
+from luci_py.graph import Shape
+from luci_py.ops.node import Lowering, Node
+from luci_py.ops.registry import ANY_TYPE, operator
+
+
+def _reshaped(node: Node) -> list[Shape]:
+    size = node.input().size
+    asked = node.optional(1)
+    if asked is not None and asked.data is not None and len(asked.shape) == 1:
+        shape = node.integers(1, "shape")
+    elif asked is None and node.option("new_shape", None):
+        # Old converters write [0] for a scalar.
+        shape = [] if (new := list(node.option("new_shape", ()))) == [0] and size else new
+    else:
+        shape = list(node.output().shape)
+    if shape.count(-1) == 1 and (known := -math.prod(shape)) > 0:
+        shape[shape.index(-1)] = size // known
+    node.require(
+        min(shape, default=0) >= 0 and math.prod(shape) == size,
+        f"it cannot give shape {tuple(shape)} to an input of shape {node.input().shape}",
+    )
+    return [tuple(shape)]
+
+
+def _expanded(node: Node) -> list[Shape]:
+    shape, axes = node.input().shape, node.integers(1, "axis")
+    node.require(len(axes) == 1, f"it has {len(axes)} axes, not one")
+    axis = node.axis(axes[0], len(shape) + 1)
+    return [(*shape[:axis], 1, *shape[axis:])]
+
+
+def _squeezed(node: Node) -> list[Shape]:
+    shape = node.input().shape
+    axes = {node.axis(axis, len(shape)) for axis in node.option("squeeze_dims", None) or ()}
+    node.require(all(shape[a] == 1 for a in axes), f"axes {sorted(axes)} of {shape} are not all 1")
+    return [tuple(n for a, n in enumerate(shape) if n != 1 or (axes and a not in axes))]
+
+
+@operator("RESHAPE", shapes=_reshaped, types=ANY_TYPE)
+@operator("EXPAND_DIMS", shapes=_expanded, types=ANY_TYPE, notes="constant axis")
+@operator("SQUEEZE", shapes=_squeezed, types=ANY_TYPE)
+def _lower_as_alias(node: Lowering) -> None:
+    node.require_type(node.output(), node.input().dtype)
+    node.alias(node.output(), node.ref(node.input()))

@@ -1,0 +1,97 @@
+"""From scales and zero points to the integers that kernels work with."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from luci_py.errors import ModelError, UnsupportedError
+from luci_py.graph import Array, Tensor
+
+SUFFIX = {
+    "int8": "s8",
+    "uint8": "u8",
+    "int16": "s16",
+    "int32": "s32",
+    "int64": "s64",
+    "float32": "f32",
+}
+"""How a type is spelt in a kernel's name."""
+
+_ACTIVATIONS = {
+    "NONE": (-math.inf, math.inf),
+    "RELU": (0.0, math.inf),
+    "RELU_N1_TO_1": (-1.0, 1.0),
+    "RELU6": (0.0, 6.0),
+}
+
+
+def scales_of(tensor: Tensor) -> Array:
+    """All scales of a tensor that must be quantized, as doubles."""
+    if tensor.quantization is None:
+        raise ModelError(f"{tensor.dtype} tensor {tensor.name!r} has no scale; quantize it")
+    scales = tensor.quantization.scales
+    if not (scales.min() > 0 and scales.max() < math.inf):
+        raise ModelError(f"tensor {tensor.name!r} has a scale that is not a positive number")
+    return scales.astype(np.float64)
+
+
+def quantization_of(tensor: Tensor) -> tuple[float, int]:
+    """The scale and zero point of a tensor that must have exactly one of each."""
+    scales = scales_of(tensor)
+    if scales.size != 1:
+        raise UnsupportedError(f"tensor {tensor.name!r} has a scale for each channel, not one")
+    bounds = np.iinfo(tensor.dtype)
+    if not bounds.min <= tensor.zero_point <= bounds.max:
+        raise ModelError(
+            f"tensor {tensor.name!r} has zero point {tensor.zero_point}, outside {tensor.dtype}"
+        )
+    return float(scales[0]), tensor.zero_point
+
+
+def split_multipliers(reals: Array, max_exponent: int = 30) -> Array:
+    """Positive numbers as int32 rows of `PalMultiplier`: a 31-bit significand and an exponent."""
+    if not np.isfinite(reals).all():
+        raise UnsupportedError("its scales are so far apart that their ratio is not finite")
+    fractions, exponents = np.frexp(np.asarray(reals, np.float64).reshape(-1))
+    significands = np.floor(fractions * 2.0**31 + 0.5).astype(np.int64)
+    carried = significands == 1 << 31
+    pairs = np.stack([significands >> carried, exponents + carried], axis=1)
+    pairs[pairs[:, 1] < -31] = 0
+    if pairs[:, 1].max() > max_exponent:
+        raise UnsupportedError(
+            f"its scales need a multiplier of {np.max(reals):.3g}, and the kernel takes less than "
+            f"2^{max_exponent}; the output's scale is too small"
+        )
+    return pairs.astype(np.int32)
+
+
+def split_multiplier(real: float, max_exponent: int = 30) -> tuple[int, int]:
+    """One `PalMultiplier`."""
+    significand, exponent = split_multipliers(np.array([real]), max_exponent)[0].tolist()
+    return significand, exponent
+
+
+def float32(value: float) -> float:
+    """Rounded to float32, for where a peer computes in that type."""
+    with np.errstate(over="ignore"):
+        return float(np.float32(value))
+
+
+def real_bounds(activation: str) -> tuple[float, float]:
+    """The clamp that a fused activation is."""
+    if activation not in _ACTIVATIONS:
+        raise UnsupportedError(
+            f"fused activation {activation} is not supported; make it an operator of its own"
+        )
+    return _ACTIVATIONS[activation]
+
+
+def quantized_bounds(activation: str, output: Tensor) -> tuple[int, int]:
+    """The same clamp on the raw values of `output`."""
+    quantization_of(output)
+    assert output.quantization is not None
+    bounds = np.array(real_bounds(activation), np.float32)
+    low, high = output.quantization.quantize(bounds, output.dtype).tolist()
+    return low, high

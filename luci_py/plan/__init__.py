@@ -1,0 +1,1 @@
+"""The flat plan that the executor walks, and the binding that runs it."""

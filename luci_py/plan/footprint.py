@@ -1,0 +1,89 @@
+"""What a kernel touches, as a function of its parameter struct."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from luci_py.errors import UnsupportedError
+from luci_py.plan.native import Struct
+from luci_py.plan.steps import ABSENT_REF
+
+if TYPE_CHECKING:
+    from luci_py.plan.target import Target
+
+
+class Access(NamedTuple):
+    """Bytes [ref + start, ref + end)."""
+
+    ref: int
+    start: int
+    end: int
+    alignment: int
+    reads: bool
+    writes: bool
+    over: tuple[int, ...] = ()
+    """Refs of inputs that this output may overwrite, should they be dead afterwards."""
+    lead: int | None = None
+    """How it may: None, only from the very same address; else from any address that is at least
+    this many bytes below the input's."""
+
+
+class Footprint:
+    """Collects one step's accesses. The planner and the range check both work from it.
+
+    Counts are in items of `size` bytes, which is also the alignment needed. Any kernel may read,
+    and ignore, up to `target.overread` bytes past what it declares.
+    """
+
+    def __init__(self, kernel: str, target: Target) -> None:
+        self.kernel = kernel
+        self.target = target
+        self.accesses: list[Access] = []
+        self.work = 0
+        """Multiply-accumulates or their like, where that is more than the bytes touched."""
+
+    @property
+    def item_bytes(self) -> int:
+        """The size of the type that ends the kernel's name, as in `conv_s16`."""
+        return int(self.kernel.rpartition("_")[2][1:]) // 8
+
+    def require(self, holds: object, what: str = "its parameters are inconsistent") -> None:
+        """State something that the kernel relies on."""
+        if not holds:
+            raise UnsupportedError(f"kernel {self.kernel} cannot run this: {what}")
+
+    def read(self, ref: int, count: int, size: int = 1, *, first: int = 0) -> None:
+        """Reads `count` items, from item `first` on."""
+        self._add(Access(ref, first * size, (first + count) * size, size, True, False))
+
+    def read_optional(self, ref: int, count: int, size: int = 1) -> None:
+        """Like `read`, unless the ref is absent."""
+        if ref != ABSENT_REF:
+            self.read(ref, count, size)
+
+    def write(
+        self,
+        ref: int,
+        count: int,
+        size: int = 1,
+        *,
+        first: int = 0,
+        over: Sequence[int] = (),
+        lead: int | None = None,
+    ) -> None:
+        """Writes outputs or scratch; see `Access` for `over` and `lead`."""
+        end = (first + count) * size
+        self._add(Access(ref, first * size, end, size, False, True, tuple(over), lead))
+
+    def update(self, ref: int, count: int, size: int = 1) -> None:
+        """Reads what was there before, and writes."""
+        self._add(Access(ref, 0, count * size, size, True, True))
+
+    def multiplier(self, multiplier: Struct) -> None:
+        """Uses a `PalMultiplier`."""
+        self.require(multiplier.significand >= 0 and -31 <= multiplier.exponent <= 30)
+
+    def _add(self, access: Access) -> None:
+        self.require(access.ref != ABSENT_REF and access.start <= access.end)
+        self.accesses.append(access)

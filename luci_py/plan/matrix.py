@@ -1,0 +1,80 @@
+"""The weights of a matrix product, before a target packs them, and their plain layout."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from luci_py.graph import Array
+from luci_py.plan.footprint import Footprint
+from luci_py.plan.native import Struct
+from luci_py.plan.steps import Params, Ref, constant
+
+PLAIN = 0
+
+
+class Matrix(NamedTuple):
+    """output = clamp(scale(weights . (input - input_zero_point) + bias) + output_zero_point)
+
+    The fields mean what they do in `PalMatrix` (pal/kernels/matrix.h).
+    """
+
+    dtype: str
+    """Of the input: int8, int16 or float32."""
+    depth: int
+    channels: int
+    weights: Array | Ref
+    """In the plain layout, int8 or float32. A `Ref` if they are known only at run time."""
+    bias: Array | Ref | None = None
+    multipliers: Array | None = None
+    """int32 [n, 2]: significand and exponent, each row for `channels // n` channels."""
+    input_zero_point: int = 0
+    weights_zero_point: int = 0
+    sum_bits: int = 32
+    output_bits: int = 32
+    output_zero_point: int = 0
+    output_min: int = 0
+    output_max: int = 0
+    real_min: float = -math.inf
+    real_max: float = math.inf
+
+    @property
+    def is_packable(self) -> bool:
+        """Whether weights and bias are constants, and the weights have no zero point."""
+        is_constant = not isinstance(self.weights, Ref) and not isinstance(self.bias, Ref)
+        return is_constant and self.weights_zero_point == 0
+
+    def channel_multipliers(self) -> Array:
+        """`multipliers` with one row for each channel."""
+        assert self.multipliers is not None
+        return np.repeat(self.multipliers, self.channels // len(self.multipliers), axis=0)
+
+    def fields(self, **layout: object) -> Params:
+        """A `PalMatrix` of this one's numbers and a layout's own fields."""
+        numbers = self._asdict()
+        del numbers["dtype"]
+        groups = 1 if self.multipliers is None else len(self.multipliers)
+        absent = dict.fromkeys(("weights", "bias", "multipliers", "scratch"))
+        return {**numbers, **absent, "channels_per_multiplier": self.channels // groups, **layout}
+
+    def plain(self) -> Params:
+        """A `PalMatrix` in the layout that every platform reads."""
+        arrays = {"weights": self.weights, "bias": self.bias, "multipliers": self.multipliers}
+        refs = {k: constant(v, k) if isinstance(v, np.ndarray) else v for k, v in arrays.items()}
+        return self.fields(layout=PLAIN, **refs)
+
+
+def plain_footprint(f: Footprint, m: Struct, item_bytes: int) -> None:
+    """What the portable loops read of a `PalMatrix` whose input has items of that size."""
+    f.require(m.layout == PLAIN, "its weights are packed for another platform")
+    if item_bytes == 4:
+        f.read(m.weights, m.channels * m.depth, 4)
+        f.read_optional(m.bias, m.channels, 4)
+        return
+    f.read(m.weights, m.channels * m.depth)
+    f.read_optional(m.bias, m.channels, m.sum_bits // 8)
+    if m.output_bits != 32:
+        f.require(m.channels_per_multiplier > 0)
+        f.read(m.multipliers, 2 * -(-m.channels // m.channels_per_multiplier), 4)

@@ -1,0 +1,68 @@
+"""The C extension: its kernel list and its platforms."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+from luci_py.errors import InputError
+
+try:
+    from luci_py import _native  # type: ignore[attr-defined]
+except ImportError as error:
+    raise ImportError(
+        "luci_py's C extension is not built. In a checkout, luci_py/ shadows an installed copy: "
+        "run `pip install -e .` there, or start Python from another folder."
+    ) from error
+
+ffi: Any = _native.ffi
+lib: Any = _native.lib
+
+Struct: TypeAlias = Any
+"""A C struct behind cffi, whose fields are attributes."""
+
+
+class Kernel(NamedTuple):
+    """`pal_<name>` takes a `params_type` and lives in pal/kernels/<family>.c."""
+
+    name: str
+    params_type: str
+    family: str
+    number: int
+
+
+def _strings(get: Callable[[int], Any]) -> list[str]:
+    found = itertools.takewhile(bool, map(get, itertools.count()))
+    return [ffi.string(text).decode() for text in found]
+
+
+@functools.cache
+def kernels() -> dict[str, Kernel]:
+    """The kernel list, by name and in the order of their numbers."""
+    rows = [text.split() for text in _strings(lib.luci_kernel)]
+    return {row[0]: Kernel(row[0], row[1], row[2], number) for number, row in enumerate(rows)}
+
+
+@functools.cache
+def platform_numbers() -> dict[str, int]:
+    """The platforms that this processor can run, best first."""
+    names = enumerate(_strings(lib.luci_platform_name))
+    return {name: number for number, name in names if lib.luci_platform_is_usable(number)}
+
+
+def platforms() -> list[str]:
+    """The names of the platforms usable here, best first."""
+    return list(platform_numbers())
+
+
+def default_platform() -> str:
+    """The one that LUCI_PAL names, or else the best."""
+    name = os.environ.get("LUCI_PAL") or platforms()[0]
+    if name not in platform_numbers():
+        raise InputError(
+            f"LUCI_PAL={name!r} is not usable here; choose from {', '.join(platforms())}"
+        )
+    return name

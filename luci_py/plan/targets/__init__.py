@@ -1,0 +1,1 @@
+"""One module for each target, named after it."""

@@ -1,0 +1,5 @@
+"""Plain C for any processor."""
+
+from luci_py.plan.target import Target
+
+TARGET = Target()

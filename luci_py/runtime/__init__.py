@@ -1,0 +1,1 @@
+"""Running models: `Interpreter` and the faces that imitate other runtimes."""

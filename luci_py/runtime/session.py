@@ -1,0 +1,108 @@
+"""A compiled model with its memory: what `Interpreter`, its faces and the tools all run on."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from luci_py.compiler import Settings, compile_graph, start_machine
+from luci_py.errors import InputError, InvokeError
+from luci_py.graph import Array, Graph
+from luci_py.limits import Limits
+from luci_py.plan.native import default_platform
+from luci_py.plan.plan import Entry, Plan, Slot
+from luci_py.runtime.arrays import fit_input
+
+
+class Turn:
+    """A context that one thread can be inside at a time. A second gets an error, not a wait."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        if not self.lock.acquire(False):
+            raise self.refusal()
+
+    def __exit__(self, *_: object) -> None:
+        self.lock.release()
+
+    @staticmethod
+    def refusal() -> InvokeError:
+        """The error for whoever comes second."""
+        return InvokeError(
+            "this interpreter is in use by another thread or by one of its own callbacks; "
+            "give each thread its own (copy.deepcopy makes one)"
+        )
+
+
+class Session:
+    """A plan that has passed the range check, and one arena for it."""
+
+    def __init__(self, plan: Plan, limits: Limits) -> None:
+        self.plan = plan
+        self.machine = start_machine(plan, limits)
+        self.turn = Turn()
+
+    @classmethod
+    def compile(cls, graph: Graph, **settings: Any) -> Session:
+        """Compile for this machine's platform; the keywords are fields of `Settings`."""
+        chosen = Settings(**{"target": default_platform(), **settings})
+        return cls(compile_graph(graph, chosen), chosen.limits)
+
+    def reset(self) -> None:
+        """Put the state back to how it began."""
+        with self.turn:
+            self.machine.run(self.plan.reset)
+
+    def run(self, inputs: Sequence[Any], entry: Entry | None = None) -> list[Array]:
+        """One invoke, from the state that there is; returns copies of the outputs."""
+        entry = entry or self.plan.main
+        arrays = self._fit(inputs, entry, many=False)
+        with self.turn:
+            for slot, array in zip(entry.inputs, arrays, strict=True):
+                self.machine.view(slot)[...] = array
+            self.machine.run(entry.steps)
+            return [self.machine.view(slot).copy() for slot in entry.outputs]
+
+    def run_many(
+        self,
+        inputs: Sequence[Any],
+        *,
+        reset: bool = True,
+        capture: Sequence[Slot] | None = None,
+        threads: int = 1,
+        progress: Callable[[int], None] | None = None,
+    ) -> list[Array]:
+        """Invoke for each sample and return the slots in `capture`, by default the outputs.
+
+        All arrays have a leading sample axis. `progress` hears how many samples are done.
+        """
+        entry = self.plan.main
+        arrays = self._fit(inputs, entry, many=True)
+        counts = {len(array) for array in arrays}
+        if len(counts) != 1:
+            raise InputError(
+                f"{self.plan.origin}: each input needs the same number of samples, "
+                f"but they have {[len(array) for array in arrays]}"
+            )
+        samples = counts.pop()
+        slots = entry.outputs if capture is None else capture
+        results = [np.empty((samples, *slot.shape), slot.dtype) for slot in slots]
+        with self.turn:
+            captures = list(zip(slots, results, strict=True))
+            self.machine.run_samples(entry, arrays, captures, samples, reset, progress)
+        return results
+
+    def _fit(self, inputs: Sequence[Any], entry: Entry, many: bool) -> list[Array]:
+        if len(inputs) != len(entry.inputs):
+            names = ", ".join(repr(slot.name) for slot in entry.inputs)
+            raise InputError(
+                f"{self.plan.origin}: it takes {len(entry.inputs)} inputs ({names}), "
+                f"but got {len(inputs)}"
+            )
+        pairs = zip(inputs, entry.inputs, strict=True)
+        return [fit_input(value, slot, self.plan.origin, many=many) for value, slot in pairs]
