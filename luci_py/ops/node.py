@@ -111,6 +111,12 @@ class Operands:
         values: list[int] = data.reshape(-1).tolist()
         return values
 
+    def integer(self, position: int, role: str) -> int:
+        """A constant input that is one integer."""
+        values = self.integers(position, role)
+        self.require(len(values) == 1, f"its {role} has {len(values)} numbers, not one")
+        return values[0]
+
     def axis(self, axis: int, rank: int) -> int:
         """An axis that may count from the end, as one that counts from the start."""
         self.require(-rank <= axis < rank, f"axis {axis} is outside a tensor of rank {rank}")

@@ -1,0 +1,100 @@
+"""PAD, PADV2, MIRROR_PAD, and the operators that fill a whole tensor."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from luci_py.graph import Shape, Tensor
+from luci_py.ops.copying import fill_params
+from luci_py.ops.node import Lowering, Node, Operands, same_shape
+from luci_py.ops.registry import ANY_TYPE, operator
+from luci_py.ops.scaling import quantization_of
+from luci_py.ops.views import copy_view, require_one_type, view_of
+
+
+def margins(node: Operands, position: int, role: str, axes: int) -> list[tuple[int, int]]:
+    """A constant input that says how much goes before and after each of `axes` axes."""
+    flat = node.integers(position, role)
+    node.require(len(flat) == 2 * axes, f"its {role} has {len(flat)} numbers, not {2 * axes}")
+    node.require(min(flat, default=0) >= 0, f"its {role} is negative")
+    return list(zip(flat[::2], flat[1::2], strict=True))
+
+
+def fill_with_zero_point(node: Lowering, output: Tensor) -> None:
+    """Set a tensor to what stands for the real number zero."""
+    is_quantized = output.quantization and output.dtype in ("int8", "uint8")
+    zero = quantization_of(output)[1] if is_quantized else 0
+    node.emit("fill", **fill_params(node.ref(output), output.size, zero, output.dtype))
+
+
+def _fill_with(node: Lowering, output: Tensor, value: Tensor) -> None:
+    node.require_type(value, output.dtype)
+    node.require(value.size == 1, f"its value has shape {value.shape}, but must be one number")
+    if isinstance(known := node.value(value), np.ndarray):
+        node.emit("fill", **fill_params(node.ref(output), output.size, known, output.dtype))
+    else:
+        everywhere = replace(view_of(node, value), shape=(output.size,), strides=(0,))
+        copy_view(node, everywhere, view_of(node, output, everywhere.shape))
+
+
+def _interior(node: Operands) -> list[range]:
+    shape = node.input().shape
+    pairs = margins(node, 1, "padding", len(shape))
+    return [range(before, before + n) for (before, _), n in zip(pairs, shape, strict=True)]
+
+
+def _padded(node: Node) -> list[Shape]:
+    require_one_type(node, node.input())
+    shape = node.input().shape
+    pairs = margins(node, 1, "padding", len(shape))
+    return [tuple(n + sum(pair) for pair, n in zip(pairs, shape, strict=True))]
+
+
+@operator("PAD", "PADV2", shapes=_padded, types=ANY_TYPE, notes="constant padding")
+def _lower_pad(node: Lowering) -> None:
+    source, output = node.input(), node.output()
+    if source.shape == output.shape:
+        node.alias(output, node.ref(source))
+        return
+    if value := node.optional(2):
+        _fill_with(node, output, value)
+    else:
+        fill_with_zero_point(node, output)
+    copy_view(node, view_of(node, source), view_of(node, output).box(_interior(node)))
+
+
+@operator("MIRROR_PAD", shapes=_padded, types=ANY_TYPE, notes="constant padding")
+def _lower_mirror_pad(node: Lowering) -> None:
+    skip = int(node.option("mode", "REFLECT") == "REFLECT")
+    whole, done = view_of(node, node.output()), _interior(node)
+    copy_view(node, view_of(node, node.input()), whole.box(done))
+    # Innermost first, so that the later and larger copies move whole rows.
+    for axis in reversed(range(len(done))):
+        inside, length = done[axis], whole.shape[axis]
+        done[axis] = range(length)
+        slab, mirrored = whole.box(done), inside[::-1]
+        for margin, image in (
+            (range(inside.start)[::-1], inside[skip:]),
+            (range(inside.stop, length), mirrored[skip:]),
+        ):
+            node.require(len(margin) <= len(image), f"it pads axis {axis} by more than is there")
+            copy_view(node, slab.cut(axis, image[: len(margin)]), slab.cut(axis, margin))
+
+
+def _filled(node: Node) -> list[Shape]:
+    return [tuple(node.integers(0, "shape"))]
+
+
+@operator("FILL", shapes=_filled, types=ANY_TYPE, typed_input=1, notes="constant shape")
+def _lower_fill(node: Lowering) -> None:
+    require_one_type(node, node.input(1))
+    _fill_with(node, node.output(), node.input(1))
+
+
+@operator("ZEROS_LIKE", shapes=same_shape, types=ANY_TYPE, notes="raw zeros, as in TFLite Micro")
+def _lower_zeros_like(node: Lowering) -> None:
+    require_one_type(node, node.input())
+    output = node.output()
+    node.emit("fill", **fill_params(node.ref(output), output.size, 0, output.dtype))

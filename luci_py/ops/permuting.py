@@ -1,0 +1,77 @@
+"""Operators that put a tensor's items in another order, or repeat them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from luci_py.graph import Shape
+from luci_py.ops.node import Lowering, Node, Operands, same_shape
+from luci_py.ops.registry import ANY_TYPE, operator
+from luci_py.ops.views import produce, require_one_type, view_of
+
+
+def _order(node: Operands) -> list[int]:
+    rank = len(node.input().shape)
+    order = [node.axis(axis, rank) for axis in node.integers(1, "permutation")]
+    node.require(sorted(order) == [*range(rank)], f"it does not name each of {rank} axes once")
+    return order
+
+
+def _transposed(node: Node) -> list[Shape]:
+    require_one_type(node, node.input())
+    return [tuple(node.input().shape[axis] for axis in _order(node))]
+
+
+@operator("TRANSPOSE", shapes=_transposed, types=ANY_TYPE, notes="constant permutation")
+def _lower_transpose(node: Lowering) -> None:
+    produce(node, node.output(), view_of(node, node.input()).permuted(_order(node)))
+
+
+@operator("REVERSE_V2", shapes=same_shape, types=ANY_TYPE, notes="constant axes")
+def _lower_reverse(node: Lowering) -> None:
+    require_one_type(node, node.input())
+    view = view_of(node, node.input())
+    for axis in sorted({node.axis(axis, len(view.shape)) for axis in node.integers(1, "axis")}):
+        view = view.cut(axis, range(view.shape[axis])[::-1])
+    produce(node, node.output(), view)
+
+
+def _broadcast(node: Node) -> list[Shape]:
+    require_one_type(node, node.input())
+    shape, wanted = node.input().shape, tuple(node.integers(1, "shape"))
+    node.require(
+        len(shape) <= len(wanted)
+        and all(n in (1, m) for n, m in zip(shape[::-1], wanted[::-1], strict=False)),
+        f"shape {shape} does not broadcast to {wanted}",
+    )
+    return [wanted]
+
+
+def _repeat(node: Lowering, shape: Sequence[int], repeated: Sequence[int]) -> None:
+    view = view_of(node, node.input(), shape)
+    strides = tuple(0 if n == 1 else step for n, step in zip(shape, view.strides, strict=True))
+    produce(node, node.output(), replace(view, shape=tuple(repeated), strides=strides))
+
+
+@operator("BROADCAST_TO", shapes=_broadcast, types=ANY_TYPE, notes="constant shape")
+def _lower_broadcast_to(node: Lowering) -> None:
+    shape, wanted = node.input().shape, node.output().shape
+    _repeat(node, (1,) * (len(wanted) - len(shape)) + shape, wanted)
+
+
+def _tiles(node: Operands) -> list[tuple[int, int]]:
+    shape, multiples = node.input().shape, node.integers(1, "list of multiples")
+    node.require(len(multiples) == len(shape), f"its multiples do not fit shape {shape}")
+    return list(zip(multiples, shape, strict=True))
+
+
+def _tiled(node: Node) -> list[Shape]:
+    require_one_type(node, node.input())
+    return [tuple(multiple * length for multiple, length in _tiles(node))]
+
+
+@operator("TILE", shapes=_tiled, types=ANY_TYPE, notes="constant multiples")
+def _lower_tile(node: Lowering) -> None:
+    tiles = _tiles(node)
+    _repeat(node, [n for _, length in tiles for n in (1, length)], [n for t in tiles for n in t])
