@@ -6,7 +6,7 @@ from luci_py.graph import Array, Shape
 from luci_py.ops.node import Lowering, Node, Operands
 from luci_py.ops.registry import footprint, operator
 from luci_py.ops.scaling import SUFFIX
-from luci_py.ops.weights import check_matrix, matrix_of
+from luci_py.ops.weights import check_matrix, layer_of, matrix_of
 from luci_py.ops.windows import window_of
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.matrix import Matrix
@@ -71,9 +71,7 @@ def emit_conv(node: Lowering, matrix: Matrix, window: Window, source: Ref, outpu
 
 @operator("CONV_2D", shapes=_conv_shapes, types="float32 int8 int16")
 def _lower_conv(node: Lowering) -> None:
-    weights = node.input(1)
-    channels = weights.shape[0]
-    matrix = matrix_of(node, channels, weights.size // channels, node.optional(2))
+    matrix = matrix_of(node, layer_of(node))
     emit_conv(node, matrix, _window(node), node.ref(node.input(0)), node.ref(node.output()))
 
 
@@ -100,8 +98,7 @@ def emit_depthwise(
 
 @operator("DEPTHWISE_CONV_2D", shapes=_depthwise_shapes, types="float32 int8 int16")
 def _lower_depthwise(node: Lowering) -> None:
-    _, taps_y, taps_x, channels = node.input(1).shape
-    matrix = matrix_of(node, channels, taps_y * taps_x, node.optional(2))
+    matrix = matrix_of(node, layer_of(node))
     emit_depthwise(node, matrix, _window(node), node.ref(node.input(0)), node.ref(node.output()))
 
 

@@ -6,7 +6,7 @@ from luci_py.graph import Shape
 from luci_py.ops.node import Lowering, Node
 from luci_py.ops.registry import footprint, operator
 from luci_py.ops.scaling import SUFFIX
-from luci_py.ops.weights import check_matrix, matrix_of
+from luci_py.ops.weights import check_matrix, layer_of, matrix_of
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.matrix import Matrix
 from luci_py.plan.native import Struct
@@ -35,10 +35,9 @@ def emit_product(node: Lowering, matrix: Matrix, source: Ref, output: Ref, rows:
 def _lower(node: Lowering) -> None:
     if node.option("weights_format", "DEFAULT") != "DEFAULT":
         node.unsupported("its weights are shuffled; convert it with the default weights format")
-    channels, depth = node.input(1).shape
-    matrix = matrix_of(node, channels, depth, node.optional(2))
-    source = node.input(0)
-    emit_product(node, matrix, node.ref(source), node.ref(node.output()), source.size // depth)
+    layer = layer_of(node)
+    rows = layer.source.size // layer.depth
+    emit_product(node, matrix_of(node, layer), node.ref(layer.source), node.ref(layer.output), rows)
 
 
 @footprint("fully_connected_s8", "fully_connected_s16", "fully_connected_f32")
