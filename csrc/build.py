@@ -19,6 +19,7 @@ import cffi
 # Relative to the project's root, which setuptools requires of sources.
 PAL = Path("pal")
 CSRC = Path("csrc")
+PACKAGE = Path("luci_py")
 GENERATED = Path("build/generated")
 
 PROTOTYPE = re.compile(
@@ -57,7 +58,8 @@ def _declarations(header: Path) -> str:
 def _write_kernel_list(headers: Sequence[Path]) -> None:
     kernels = [(*found, h.stem) for h in headers for found in PROTOTYPE.findall(h.read_text())]
     digest = hashlib.sha256()
-    for source in sorted([*PAL.rglob("*.[ch]"), *CSRC.glob("*.[ch]")]):
+    # A saved plan is reused only by the very code that made it, the Python compiler included.
+    for source in sorted([*PAL.rglob("*.[ch]"), *CSRC.glob("*.[ch]"), *PACKAGE.rglob("*.py")]):
         digest.update(source.read_bytes())
     entries = "".join(f" \\\n  X({', '.join(kernel)})" for kernel in kernels)
     GENERATED.mkdir(parents=True, exist_ok=True)

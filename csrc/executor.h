@@ -63,7 +63,7 @@ int32_t luci_platform_is_usable(int32_t platform);
 /* "name ParamsType family" of a kernel; NULL past the last. */
 const char *luci_kernel(int32_t kernel);
 
-/* A digest of the C sources. */
+/* A digest of the sources. */
 const char *luci_build_id(void);
 
 void luci_lstm_update_time(LstmStepManager *steps);

@@ -19,6 +19,8 @@ class Limits:
     operators: int = 100_000
     constant_bytes: int = 512 << 20
     arena_bytes: int = 256 << 20
+    data_bytes: int = 2 << 30
+    """One data set, once unpacked."""
     nesting: int = 16
     work: int = 10_000_000_000
     """Per invoke, loops included, counted in multiply-accumulates or their like."""

@@ -15,6 +15,25 @@ from luci_py.plan.plan import Slot
 _CHUNK = 1 << 18
 
 
+def as_array(value: Any, where: str) -> Array:
+    """Any array-like as an array."""
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"{where} needs an array of numbers: {error}") from None
+
+
+def exactly_fitting(value: Any, like: Array, where: str) -> Array:
+    """`value` as an array, if it has the type and the shape of `like`."""
+    array = as_array(value, where)
+    if array.dtype.newbyteorder("=") != like.dtype or array.shape != like.shape:
+        raise InputError(
+            f"{where} needs {like.dtype} of shape {like.shape}, "
+            f"but got {array.dtype} of shape {array.shape}"
+        )
+    return array
+
+
 def fit_input(value: Any, slot: Slot, origin: str, *, many: bool = False) -> Array:
     """A contiguous array of the input's type and shape, with a sample axis in front if `many`.
 
@@ -22,10 +41,7 @@ def fit_input(value: Any, slot: Slot, origin: str, *, many: bool = False) -> Arr
     be left out.
     """
     where = f"{origin}: input {slot.name!r}"
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise InputError(f"{where} needs an array of numbers: {error}") from None
+    array = as_array(value, where)
     samples = array.shape[:1] if many else ()
     if (many and not samples) or not _fits(array.shape[len(samples) :], slot.shape):
         wanted = f"(samples, {', '.join(map(str, slot.shape))})" if many else slot.shape

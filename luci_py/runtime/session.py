@@ -2,41 +2,19 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from luci_py.compiler import Settings, compile_graph, start_machine
-from luci_py.errors import InputError, InvokeError
+from luci_py.errors import InputError
 from luci_py.graph import Array, Graph
 from luci_py.limits import Limits
 from luci_py.plan.native import default_platform
 from luci_py.plan.plan import Entry, Plan, Slot
 from luci_py.runtime.arrays import fit_input
-
-
-class Turn:
-    """A context that one thread can be inside at a time. A second gets an error, not a wait."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-
-    def __enter__(self) -> None:
-        if not self.lock.acquire(False):
-            raise self.refusal()
-
-    def __exit__(self, *_: object) -> None:
-        self.lock.release()
-
-    @staticmethod
-    def refusal() -> InvokeError:
-        """The error for whoever comes second."""
-        return InvokeError(
-            "this interpreter is in use by another thread or by one of its own callbacks; "
-            "give each thread its own (copy.deepcopy makes one)"
-        )
+from luci_py.runtime.sharing import Turn
 
 
 class Session:
@@ -94,8 +72,18 @@ class Session:
         results = [np.empty((samples, *slot.shape), slot.dtype) for slot in slots]
         with self.turn:
             captures = list(zip(slots, results, strict=True))
-            self.machine.run_samples(entry, arrays, captures, samples, reset, progress)
+            if threads > 1 and samples > 1 and self._samples_are_independent(reset):
+                from luci_py.runtime.threads import run_on_threads
+
+                run_on_threads(self.machine, threads, arrays, captures, progress)
+            else:
+                self.machine.run_samples(entry, arrays, captures, samples, reset, progress)
         return results
+
+    def _samples_are_independent(self, reset: bool) -> bool:
+        # An operator written in Python may keep state of its own.
+        calls_host = any(step.host_call for step in self.plan.steps)
+        return (reset or not self.plan.states) and not calls_host
 
     def _fit(self, inputs: Sequence[Any], entry: Entry, many: bool) -> list[Array]:
         if len(inputs) != len(entry.inputs):

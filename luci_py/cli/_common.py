@@ -1,0 +1,124 @@
+"""The options and the printing that commands share. A `LuciError` needs no handling in them."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from luci_py import InputError, Limits
+from luci_py.plan.settings import ARITHMETICS
+
+
+def _parse_limits(_: click.Context, __: click.Parameter, given: Sequence[str]) -> Limits:
+    names = [field.name for field in dataclasses.fields(Limits)]
+    values = {}
+    for name, _equals, number in (text.partition("=") for text in given):
+        if name not in names or not number.isdecimal():
+            raise click.BadParameter(f"give NAME=NUMBER, with NAME one of {', '.join(names)}")
+        values[name] = int(number)
+    return Limits(**values)
+
+
+model_argument = click.argument("model", type=click.Path())
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+limits_option = click.option(
+    "--limit",
+    "limits",
+    multiple=True,
+    metavar="NAME=NUMBER",
+    callback=_parse_limits,
+    help="Change a limit on size or work.",
+)
+arithmetic_option = click.option(
+    "--arithmetic",
+    type=click.Choice(ARITHMETICS),
+    help="Whose integer LSTM to reproduce.  [default: tflm]",
+)
+stream_option = click.option(
+    "--stream", is_flag=True, help="Carry the state from one sample to the next."
+)
+values_option = click.option(
+    "--values",
+    type=click.Choice(["auto", "raw", "real"]),
+    default="auto",
+    help="Whether the numbers for a quantized input are raw or real, where the file cannot tell.",
+)
+
+
+def refuse_overwriting(output: str, *inputs: str | None) -> None:
+    """Stop before a result replaces a file that it is made from."""
+    for path in filter(None, inputs):
+        with contextlib.suppress(OSError):
+            if Path(output).samefile(path):
+                raise InputError(f"the output {output} is also an input; choose another name")
+
+
+def printable(text: object) -> str:
+    """Users' text with its control characters spelt out, so that a terminal only shows it."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def say(text: object = "", **style: Any) -> None:
+    """Print one line; `style` is that of `click.style`, such as `fg="red"`."""
+    click.secho(printable(text), **style)
+
+
+def print_json(result: Any) -> None:
+    """Print strict JSON, in which a number that is not finite is null."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.ndarray | np.generic):
+            value = value.tolist()
+        if isinstance(value, dict):
+            return {key: plain(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [plain(item) for item in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    click.echo(json.dumps(plain(result)))
+
+
+def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Cells stay text. A header that starts with ">" is of a column aligned to the right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for header in headers:
+        justify: Any = "right" if header.startswith(">") else "left"
+        table.add_column(Text(printable(header.lstrip(">"))), justify=justify, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    say()
+    if title:
+        say(title, bold=True)
+    Console(width=None if sys.stdout.isatty() else 160).print(table)
+
+
+@contextlib.contextmanager
+def progress_bar(label: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """Yields `update(done, total=None, label=None)`. The bar shows only on a terminal's stderr."""
+    if not sys.stderr.isatty():
+        yield lambda *_, **__: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(label, total=total)
+
+        def update(done: int, total: int | None = None, label: str | None = None) -> None:
+            bar.update(task, completed=done, total=total, description=label)
+
+        yield update

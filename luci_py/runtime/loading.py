@@ -1,0 +1,52 @@
+"""A model as the user gave it, and the sessions that are made from it."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from luci_py.compiler import Settings, compile_graph, resolve
+from luci_py.formats import ModelSource, read_model
+from luci_py.formats.source import model_bytes, origin_of
+from luci_py.graph import Graph
+from luci_py.runtime.session import Session
+
+
+class LoadedModel:
+    """The bytes of a model file and how to compile them. The graph is read only when needed."""
+
+    def __init__(self, content: bytes, origin: str, settings: Settings) -> None:
+        self.content = content
+        self.origin = origin
+        self.settings = settings
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        """As the file has it."""
+        return read_model(self.content, self.settings.limits)
+
+    @functools.cached_property
+    def resolved(self) -> Graph:
+        """With true shapes."""
+        return resolve(self.graph, self.settings)
+
+    def with_settings(self, **changes: Any) -> LoadedModel:
+        """The same model, to be compiled another way."""
+        other = LoadedModel(self.content, self.origin, self.settings._replace(**changes))
+        other.graph = self.graph
+        return other
+
+    def compile(self) -> Session:
+        """A fresh session."""
+        return Session(compile_graph(self.graph, self.settings), self.settings.limits)
+
+
+def load(
+    source: ModelSource, settings: Settings, arithmetic: str | None
+) -> tuple[LoadedModel, Session]:
+    """Open a model or a saved plan. With no `arithmetic`, a saved plan keeps its own."""
+    origin, content = origin_of(source), model_bytes(source, settings.limits)
+    chosen = settings.arithmetic if arithmetic is None else arithmetic
+    model = LoadedModel(content, origin, settings._replace(arithmetic=chosen))
+    model.graph = read_model(source, settings.limits)
+    return model, model.compile()
