@@ -30,8 +30,7 @@ class Budget:
     def spend(self, size: int) -> None:
         """Call before `size` bytes are read or made."""
         self._used += size
-        name = "data_bytes" if hasattr(self._limits, "data_bytes") else "constant_bytes"
-        self._limits.check(name, self._used, "the data")
+        self._limits.check("data_bytes", self._used, "the data")
 
     def read(self, file: IO[bytes]) -> bytes:
         """The rest of a file, which may be a pipe without an end."""
