@@ -11,9 +11,8 @@ from typing import Any
 import click
 
 from luci_py import LuciError, __version__
-from luci_py.cli._common import printable
+from luci_py.cli._common import fail
 
-_BAD_INPUT = 2
 _INTERRUPTED = 130
 
 
@@ -39,8 +38,7 @@ class _Commands(click.Group):
                 click.echo(json.dumps({"error": str(message)}))
             if isinstance(error, click.UsageError):
                 raise
-            click.echo("\n".join(map(printable, f"Error: {error}".split("\n"))), err=True)
-            sys.exit(_BAD_INPUT)
+            fail(str(error))
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             sys.exit(_INTERRUPTED)

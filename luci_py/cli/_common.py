@@ -9,7 +9,7 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 import numpy as np
@@ -70,6 +70,12 @@ def printable(text: object) -> str:
 def say(text: object = "", **style: Any) -> None:
     """Print one line; `style` is that of `click.style`, such as `fg="red"`."""
     click.secho(printable(text), **style)
+
+
+def fail(message: str) -> NoReturn:
+    """Print a refusal and exit with the status for bad input."""
+    click.echo("\n".join(map(printable, f"Error: {message}".split("\n"))), err=True)
+    sys.exit(2)
 
 
 def print_json(result: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 
 from luci_py.compiler.liveness import Usage
@@ -28,27 +29,37 @@ def link(draft: Draft) -> Plan:
     _keep_what_the_host_uses(draft, usage, len(steps))
 
     state_bytes = _place_in_a_row((b for b in usage.lives if b.region == "state"), usage)
-    arena_bytes = place_scratch(usage, state_bytes) + draft.target.overread
+    # Inputs are given up only for a device, where every byte counts.
+    scratch_end = place_scratch(usage, state_bytes, search=not draft.settings.keep_inputs)
+    arena_bytes = scratch_end + draft.target.overread
     _check_size(draft, "arena_bytes", arena_bytes, "its arena")
     constants = _constants(draft, usage)
+    # What each step's number becomes once the copies that have nothing to move are gone.
+    numbers = [0, *itertools.accumulate(not _is_idle(step) for step in steps)]
+
+    def renumbered(old: range) -> range:
+        return range(numbers[old.start], numbers[old.stop])
+
     return Plan(
         target=draft.target.name,
         origin=draft.graph.origin,
-        steps=[_call(step) for step in steps],
+        steps=[_call(step, numbers) for step in steps if not _is_idle(step)],
         constants=constants,
         state_bytes=state_bytes,
         arena_bytes=arena_bytes,
-        reset=reset,
+        reset=renumbered(reset),
         entries={
-            index: Entry(ranges[index], [*map(_slot, r.inputs)], [*map(_slot, r.outputs)])
+            index: Entry(
+                renumbered(ranges[index]), [*map(_slot, r.inputs)], [*map(_slot, r.outputs)]
+            )
             for index, r in draft.entries.items()
         },
         kept={key: _slot(placed) for key, placed in draft.kept.items()},
         states=[_slot(placed) for placed in draft.states.values()],
         traces={key: _slot(placed) for key, placed in draft.traces.items()},
         blocks=[
-            Block(b.name, b.region, b.offset, b.size, first, last)
-            for b, (first, last) in usage.lives.items()
+            Block(b.name, b.region, b.offset, b.size, *(n if n < 0 else numbers[n] for n in life))
+            for b, life in usage.lives.items()
             if b.region != "constants"
         ],
     )
@@ -117,9 +128,15 @@ def _check_size(draft: Draft, limit: str, nbytes: int, what: str) -> None:
         raise LimitError(f"{draft.graph.origin}: {what} needs {nbytes:,} bytes; 1 GiB is the most")
 
 
-def _call(step: Step) -> Call:
+def _is_idle(step: Step) -> bool:
+    """Whether it copies bytes onto themselves, since the planner has put them in place."""
+    params = step.params
+    return step.kernel == "copy" and bool(params["input"].address() == params["output"].address())
+
+
+def _call(step: Step, numbers: list[int]) -> Call:
     params = bytes(ffi.buffer(step.encode(Ref.address)))
-    jump = step.jump.position if step.jump else 0
+    jump = numbers[step.jump.position] if step.jump else 0
     return Call(step.kernel, params, step.source, jump, step.host_call)
 
 

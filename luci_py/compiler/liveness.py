@@ -12,6 +12,8 @@ from luci_py.plan.footprint import Footprint
 from luci_py.plan.steps import Buffer, Ref, Step
 from luci_py.plan.target import Target
 
+_WORD = 4
+
 
 class Overlap(NamedTuple):
     """At `step`, `output` may overwrite `input` if that dies there; see `Access.lead`."""
@@ -20,6 +22,8 @@ class Overlap(NamedTuple):
     output: Ref
     input: Ref
     lead: int | None
+    fresh_copy: int
+    """If the step just copies into bytes that no earlier step touches, how many."""
 
 
 class Usage:
@@ -28,8 +32,12 @@ class Usage:
     def __init__(self, steps: Sequence[Step], target: Target, origin: str) -> None:
         self.lives: dict[Buffer, list[int]] = {}
         self.alignments: dict[Buffer, int] = {}
+        self.needs: dict[Buffer, int] = {}
+        """The alignment that the kernels require, which the target's may exceed."""
         self.overlaps: list[Overlap] = []
         self._target = target
+        self._touched: dict[Buffer, int] = {}
+        self._is_straight = not any(step.jump for step in steps)
         for position, step in enumerate(steps):
             try:
                 self._add_step(position, step)
@@ -45,9 +53,8 @@ class Usage:
         """Widen a buffer's life to take in those steps."""
         life = self.lives.setdefault(buffer, [first, last])
         life[:] = min(life[0], first), max(life[1], last)
-        self.alignments[buffer] = max(
-            self.alignments.get(buffer, self._target.alignment), alignment
-        )
+        self.needs[buffer] = max(self.needs.get(buffer, _WORD), alignment)
+        self.alignments[buffer] = max(self.needs[buffer], self._target.alignment)
 
     def widen_over_loops(self) -> None:
         """What is alive both inside and outside a loop must survive every turn of it."""
@@ -81,9 +88,13 @@ class Usage:
             if ref.offset + access.start < 0 or ref.offset + access.end > buffer.size:
                 raise ModelError(f"its operands disagree: it would reach outside {buffer.name!r}")
             self.keep_alive(buffer, position, position, access.alignment)
+            touched = self._touched.get(buffer, 0)
+            self._touched[buffer] = max(touched, ref.offset + access.end)
+            is_fresh = step.kernel == "copy" and self._is_straight and touched <= ref.offset
             for over in access.over:
                 # A second view of the same buffer would be overwritten too.
                 views = [refs[a.ref] for a in f.accesses if refs[a.ref].buffer is refs[over].buffer]
                 allowed = [refs[other] for other in access.over]
                 if all(view in allowed and view.offset == refs[over].offset for view in views):
-                    self.overlaps.append(Overlap(position, ref, refs[over], access.lead))
+                    copied = access.end if is_fresh else 0
+                    self.overlaps.append(Overlap(position, ref, refs[over], access.lead, copied))

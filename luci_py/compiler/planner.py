@@ -1,11 +1,26 @@
-"""Places the scratch buffers in as few bytes as it can."""
+"""Places the scratch buffers in as few bytes as it can.
+
+Positions here are depths below the arena's end. An output that overwrites its input must start
+lower, so filling from the end lets a chain of such operators slide down by just their leads.
+"""
 
 from __future__ import annotations
 
 import heapq
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
 from luci_py.compiler.liveness import Usage
-from luci_py.plan.steps import Buffer
+from luci_py.compiler.sharing import Group, group_buffers
+
+Depths: TypeAlias = dict[Group, int]
+"""From the end of the arena down to the start of each group."""
+Rivals: TypeAlias = dict[Group, list[Group]]
+
+# With more pairs of buffers alive at once than this for each buffer, fitting is not linear.
+_PAIRS_PER_GROUP = 64
+# How many placements the search for a smaller arena may try in all.
+_SEARCH_PLACEMENTS = 20_000
 
 
 def align(offset: int, alignment: int) -> int:
@@ -13,54 +28,115 @@ def align(offset: int, alignment: int) -> int:
     return offset + -offset % alignment
 
 
-class _Group:
-    """Buffers that follow one another at the same address."""
+def place_scratch(usage: Usage, start: int, search: bool) -> int:
+    """Give each scratch buffer an offset from `start` on, and return the end.
 
-    def __init__(self, buffer: Buffer, usage: Usage) -> None:
-        self.buffers = [buffer]
-        self.size = buffer.size
-        self.alignment = usage.alignments[buffer]
-        self.first, self.last = usage.lives[buffer]
-        self.offset: int | None = None
-        self.rivals: list[_Group] = []
-
-
-def _groups(usage: Usage) -> list[_Group]:
-    group_of = {b: _Group(b, usage) for b in usage.lives if b.region == "scratch"}
-    for step, output, source, lead in usage.overlaps:
-        born, dying = group_of.get(output.buffer), group_of.get(source.buffer)
-        if not born or not dying or born is dying or lead or output.offset or source.offset:
-            continue
-        if born.first == step == dying.last and len(born.buffers) == 1:
-            dying.buffers.append(output.buffer)
-            dying.size = max(dying.size, born.size)
-            dying.alignment = max(dying.alignment, born.alignment)
-            dying.last = born.last
-            group_of[output.buffer] = dying
-    return list(dict.fromkeys(group_of.values()))
-
-
-def place_scratch(usage: Usage, start: int) -> int:
-    """Give each scratch buffer an offset from `start` on, largest first; returns the end."""
-    groups = _groups(usage)
-    alive: list[tuple[int, int, _Group]] = []
-    for number, group in enumerate(sorted(groups, key=lambda g: g.first)):
-        while alive and alive[0][0] < group.first:
-            heapq.heappop(alive)
-        for _, _, other in alive:
-            other.rivals.append(group)
-            group.rivals.append(other)
-        heapq.heappush(alive, (group.last, number, group))
-    end = start
-    for group in sorted(groups, key=lambda g: -g.size):
-        offset = align(start, group.alignment)
-        taken = sorted((g.offset, g.offset + g.size) for g in group.rivals if g.offset is not None)
-        for low, high in taken:
-            if offset + group.size <= low:
-                break
-            offset = max(offset, align(high, group.alignment))
-        group.offset = offset
-        for buffer in group.buffers:
-            buffer.offset = offset
-        end = max(end, offset + group.size)
+    With `search`, take a moment longer to save more bytes.
+    """
+    buffers = [buffer for buffer in usage.lives if buffer.region == "scratch"]
+    can_nest = any(0 < o.fresh_copy < o.output.buffer.size for o in usage.overlaps)
+    # Nesting saves a copy, but makes the larger buffer live longer.
+    nestings = (True, False) if can_nest else (False,)
+    choices = [group_buffers(buffers, usage, nest) for nest in nestings]
+    depths = min((_best_depths(groups, search) for groups in choices), key=_height)
+    alignment = max((group.alignment for group in depths), default=1)
+    end = align(start + _height(depths), alignment)
+    for group, depth in depths.items():
+        for buffer, distance in group.members.items():
+            buffer.offset = end - depth + distance
     return end
+
+
+def _height(depths: Depths) -> int:
+    return max(depths.values(), default=0)
+
+
+def _best_depths(groups: list[Group], search: bool) -> Depths:
+    by_birth = sorted(groups, key=lambda g: (g.first, -g.last, -g.size))
+    rivals = _rivals(by_birth)
+    if rivals is None:
+        return _reuse_equal_sizes(by_birth)
+    orders = [by_birth, sorted(by_birth, key=lambda g: -g.size)]
+    best = min((_first_fit(order, rivals) for order in orders), key=_height)
+    return _improved(best, rivals) if search and best else best
+
+
+def _deaths(by_birth: Sequence[Group]) -> Iterator[tuple[Group, list[Group]]]:
+    """Each group, with those that have died since the one before it was born."""
+    alive: list[tuple[int, int]] = []
+    for number, group in enumerate(by_birth):
+        dead = []
+        while alive and alive[0][0] < group.first:
+            dead.append(by_birth[heapq.heappop(alive)[1]])
+        yield group, dead
+        heapq.heappush(alive, (group.last, number))
+
+
+def _rivals(by_birth: Sequence[Group]) -> Rivals | None:
+    """The groups that are alive at the same time as each, unless there are too many."""
+    rivals: Rivals = {}
+    alive: dict[Group, None] = {}
+    pairs_left = _PAIRS_PER_GROUP * max(len(by_birth), 1000)
+    for group, dead in _deaths(by_birth):
+        for other in dead:
+            del alive[other]
+        if (pairs_left := pairs_left - len(alive)) < 0:
+            return None
+        rivals[group] = list(alive)
+        for other in alive:
+            rivals[other].append(group)
+        alive[group] = None
+    return rivals
+
+
+def _first_fit(order: Sequence[Group], rivals: Rivals) -> Depths:
+    """Put each group in turn at the least depth that its rivals leave."""
+    depths: Depths = {}
+    for group in order:
+        # Open intervals of depth at which this group would collide.
+        barred = []
+        for other in rivals[group]:
+            if other in depths:
+                shallower = min(other.leads.get(group, other.size), other.size)
+                deeper = min(group.leads.get(other, group.size), group.size)
+                barred.append((depths[other] - shallower, depths[other] + deeper))
+        depth = align(group.size, group.alignment)
+        for low, high in sorted(barred):
+            if low < depth < high:
+                depth = align(high, group.alignment)
+        depths[group] = depth
+    return depths
+
+
+def _improved(best: Depths, rivals: Rivals) -> Depths:
+    """Move groups about in the order of fitting, and keep each order that is no worse."""
+    import random
+
+    generator = random.Random(0)
+    cost = sum(1 + len(others) // 4 for others in rivals.values())
+    current = best
+    for _ in range(min(_SEARCH_PLACEMENTS // cost, len(best) ** 2)):
+        order = list(current)
+        deepest = max(order, key=current.__getitem__)
+        moved = generator.choice([deepest, *rivals[deepest], generator.choice(order)])
+        order.remove(moved)
+        order.insert(generator.choice([0, generator.randrange(len(order) + 1)]), moved)
+        tried = _first_fit(order, rivals)
+        if _height(tried) <= _height(current):
+            current = tried
+    return current
+
+
+def _reuse_equal_sizes(by_birth: Sequence[Group]) -> Depths:
+    """In linear time: take over the place of a dead group of the same size, or else a new one."""
+    depths: Depths = {}
+    free: dict[tuple[int, int], list[int]] = {}
+    height = 0
+    for group, dead in _deaths(by_birth):
+        for other in dead:
+            free.setdefault((other.size, other.alignment), []).append(depths[other])
+        if places := free.get((group.size, group.alignment)):
+            depths[group] = places.pop()
+        else:
+            depths[group] = height = align(height + group.size, group.alignment)
+    return depths

@@ -1,0 +1,56 @@
+"""`luci bench`."""
+
+from __future__ import annotations
+
+import click
+
+from luci_py import Interpreter, Limits
+from luci_py.cli import _common as common
+from luci_py.runtime.batch import load_inputs
+from luci_py.runtime.profile import time_model
+
+
+@click.command("bench")
+@common.model_argument
+@click.argument("inputs", nargs=-1, type=click.Path())
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0, 3600),
+    default=1.0,
+    show_default=True,
+    help="Time to take.",
+)
+@common.values_option
+@common.arithmetic_option
+@common.limits_option
+@common.json_option
+def command(
+    model: str,
+    inputs: tuple[str, ...],
+    seconds: float,
+    values: str,
+    arithmetic: str | None,
+    limits: Limits,
+    as_json: bool,
+) -> None:
+    """Time MODEL per invoke and per operator, on the first sample of INPUTS or on zeros."""
+    it = Interpreter(model, arithmetic=arithmetic, limits=limits)
+    sample = [array[0] for array in load_inputs(it, inputs, values).inputs]
+    with common.progress_bar("Timing"):
+        timing = time_model(it, sample, seconds / 2)
+    if as_json:
+        operators = [
+            {"op_indices": source.operators, "kind": source.kind, "microseconds": us}
+            for source, us in timing.operators
+        ]
+        common.print_json(
+            {"platform": it.platform, "invoke_microseconds": timing.invoke, "operators": operators}
+        )
+        return
+    common.say(f"{model}: {timing.invoke:,.2f} us per invoke ({it.platform}, one thread, median)")
+    total = sum(us for _, us in timing.operators) or 1
+    rows = [
+        ("+".join(map(str, source.operators)), source.kind, f"{us:,.2f}", f"{us / total:.1%}")
+        for source, us in timing.operators
+    ]
+    common.print_table("", [">operator", "kind", ">us", ">share"], rows)

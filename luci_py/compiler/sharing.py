@@ -1,0 +1,63 @@
+"""Finds the scratch buffers that can share bytes: in-place operators and concatenations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from luci_py.compiler.liveness import Overlap, Usage
+from luci_py.plan.steps import Buffer
+
+
+class Group:
+    """Buffers at fixed distances from each other, which the planner places as one."""
+
+    def __init__(self, buffer: Buffer, usage: Usage) -> None:
+        self.members = {buffer: 0}
+        self.size = buffer.size
+        self.alignment = usage.alignments[buffer]
+        self.first, self.last = usage.lives[buffer]
+        self.leads: dict[Group, int] = {}
+        """It may overlap each of these if it starts at least so many bytes below."""
+
+    def take_in(self, other: Group, distance: int) -> None:
+        """Make `other` a part of this group, `distance` bytes from its start."""
+        self.members.update({buffer: at + distance for buffer, at in other.members.items()})
+        self.size = max(self.size, distance + other.size)
+        self.alignment = max(self.alignment, other.alignment)
+        self.first, self.last = min(self.first, other.first), max(self.last, other.last)
+
+
+def group_buffers(buffers: Iterable[Buffer], usage: Usage, nest_copies: bool) -> list[Group]:
+    """With `nest_copies`, what is only copied into a larger buffer is computed there instead."""
+    group_of = {buffer: Group(buffer, usage) for buffer in buffers}
+
+    def groups_at(overlap: Overlap) -> tuple[Group, Group, int] | None:
+        """The output's and the input's groups and how far apart they would start, if the input's
+        is dead after this step."""
+        output, source = overlap.output, overlap.input
+        born, dying = group_of.get(output.buffer), group_of.get(source.buffer)
+        if not born or not dying or born is dying or dying.last != overlap.step:
+            return None
+        distance = dying.members[source.buffer] + source.offset
+        return born, dying, distance - born.members[output.buffer] - output.offset
+
+    for overlap in usage.overlaps:
+        if overlap.lead is not None or not (found := groups_at(overlap)):
+            continue
+        born, dying, distance = found
+        is_nested = nest_copies and overlap.fresh_copy == dying.size < born.size
+        if is_nested and distance <= 0 and distance % usage.needs[overlap.input.buffer] == 0:
+            inner, outer, distance = dying, born, -distance
+        elif born.first == overlap.step and distance == 0:
+            inner, outer = born, dying
+        else:
+            continue
+        outer.take_in(inner, distance)
+        group_of.update(dict.fromkeys(inner.members, outer))
+
+    for overlap in usage.overlaps:
+        if overlap.lead is not None and (found := groups_at(overlap)):
+            born, dying, distance = found
+            if born.first == overlap.step:
+                born.leads[dying] = overlap.lead - distance
+    return list(dict.fromkeys(group_of.values()))

@@ -1,0 +1,74 @@
+"""A model and its plan as plain data."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from luci_py.compiler import Settings, compile_graph, resolve
+from luci_py.errors import UnsupportedError
+from luci_py.formats import ModelSource, read_model
+from luci_py.graph import Subgraph, Tensor
+from luci_py.plan.plan import Plan
+
+
+def describe(source: ModelSource, settings: Settings) -> dict[str, Any]:
+    """Operators, tensors and the arena. A model that cannot run still shows what is in its file."""
+    graph = read_model(source, settings.limits)
+    described: dict[str, Any] = {"model": graph.origin, "format": graph.format}
+    try:
+        shaped = resolve(graph, settings)
+        described |= {"refusal": None, **_memory(compile_graph(graph, settings))}
+    except UnsupportedError as error:
+        shaped = graph
+        described["refusal"] = str(error)
+    subgraphs = [_subgraph(*pair) for pair in zip(graph.subgraphs, shaped.subgraphs, strict=True)]
+    signatures = {s.key: {"inputs": s.inputs, "outputs": s.outputs} for s in graph.signatures}
+    return {**described, **subgraphs[0], "signatures": signatures, "other_subgraphs": subgraphs[1:]}
+
+
+def _subgraph(declared: Subgraph, shaped: Subgraph) -> dict[str, Any]:
+    pairs = zip(declared.tensors, shaped.tensors, strict=False)
+    tensors = [_tensor(index, tensor, true.shape) for index, (tensor, true) in enumerate(pairs)]
+    return {
+        "inputs": [tensors[index] for index in declared.inputs],
+        "outputs": [tensors[index] for index in declared.outputs],
+        "operators": [
+            {"index": n, "kind": op.kind, "inputs": op.inputs, "outputs": op.outputs}
+            | {
+                "options": {
+                    k: v.hex() if isinstance(v, bytes) else v for k, v in op.options.items()
+                }
+            }
+            for n, op in enumerate(declared.operators)
+        ],
+        "tensors": tensors,
+    }
+
+
+def _tensor(index: int, tensor: Tensor, shape: tuple[int, ...]) -> dict[str, Any]:
+    q = tensor.quantization
+    return {
+        "index": index,
+        "name": tensor.name,
+        "dtype": tensor.dtype,
+        "shape": list(shape),
+        "role": "state" if tensor.is_variable else "value" if tensor.data is None else "constant",
+        "scales": q.scales.tolist() if q else [],
+        "zero_points": q.zero_points.tolist() if q else [],
+    }
+
+
+def _memory(plan: Plan) -> dict[str, Any]:
+    blocks = sorted((b for b in plan.blocks if b.size), key=lambda b: (b.first, b.offset))
+    return {
+        "platform": plan.target,
+        "arena_bytes": plan.arena_bytes,
+        "state_bytes": plan.state_bytes,
+        "constant_bytes": plan.constants.size,
+        "steps": [
+            {"kernel": step.kernel, "subgraph": step.source.subgraph}
+            | {"op_indices": step.source.operators}
+            for step in plan.steps[: plan.reset.start]
+        ],
+        "arena_map": [block._asdict() for block in blocks],
+    }
