@@ -1,0 +1,79 @@
+"""Python values as C text."""
+
+from __future__ import annotations
+
+import math
+import re
+import textwrap
+from collections.abc import Iterable
+
+from luci_py.plan.native import Struct, ffi
+from luci_py.plan.steps import ABSENT_REF, CONSTANT_BIT
+
+_LONGEST_COMMENT = 160
+
+
+def comment(text: str) -> str:
+    """A comment, whatever the text: nothing is left that could end it or form a trigraph."""
+    return f"/* {re.sub(r'[^A-Za-z0-9 _.,:;+=/()<>#-]', '_', text[:_LONGEST_COMMENT])} */"
+
+
+def real(value: float) -> str:
+    """A float32 that reads back exactly. Infinity and NaN need <math.h>."""
+    if math.isnan(value):
+        return "NAN"
+    if math.isinf(value):
+        return "INFINITY" if value > 0 else "-INFINITY"
+    digits = f"{value:.9g}"
+    return f"{digits}f" if "." in digits or "e" in digits else f"{digits}.0f"
+
+
+def integer(value: int) -> str:
+    """A literal that draws no warning, even at the ends of its type."""
+    if value in (-(2**31), -(2**63)):
+        return f"({value + 1} - 1)"
+    return f"{value}u" if value >= 2**31 else str(value)
+
+
+def wrapped(text: str) -> str:
+    """Indented lines of at most 100 columns."""
+    return textwrap.fill(
+        text, 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
+    )
+
+
+def byte_lines(data: bytes) -> str:
+    """The inside of an array's braces."""
+    rows = (data[start : start + 24] for start in range(0, len(data), 24))
+    return "\n".join(f"  {','.join(map(str, row))}," for row in rows)
+
+
+def lines(parts: Iterable[str]) -> str:
+    """One part to a line."""
+    return "\n".join(parts)
+
+
+def fields(struct: Struct) -> str:
+    """The designated initializers of a cffi struct; C zeroes what they leave out."""
+    return _fields(struct, ffi.typeof(struct).item) or "0"
+
+
+def _fields(struct: Struct, kind: Struct) -> str:
+    pairs = ((name, _value(getattr(struct, name), field.type)) for name, field in kind.fields)
+    return ", ".join(f".{name}={text}" for name, text in pairs if text)
+
+
+def _value(value: Struct, kind: Struct) -> str:
+    """Empty for a value that is all zero."""
+    if kind.kind in ("struct", "union"):
+        inside = _fields(value, kind)
+    elif kind.kind == "array":
+        items = enumerate(_value(item, kind.item) for item in value)
+        inside = ", ".join(f"[{index}]={text}" for index, text in items if text)
+    elif isinstance(value, float):
+        return "" if real(value) == "0.0f" else real(value)
+    elif kind.cname == "uint32_t" and value >= CONSTANT_BIT:
+        return "PAL_ABSENT" if value == ABSENT_REF else f"PAL_CONSTANT+{value - CONSTANT_BIT}"
+    else:
+        return integer(int(value)) if value else ""
+    return f"{{{inside}}}" if inside else ""

@@ -1,0 +1,100 @@
+"""NAME.h: all that firmware sees of a model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from luci_py.export.c_text import comment, integer, lines, real
+from luci_py.export.program import Program
+from luci_py.plan.plan import Slot
+
+C_TYPES = {"float32": "float", "float64": "double", "float16": "uint16_t", "bool": "uint8_t"}
+
+
+def c_type(slot: Slot) -> str:
+    """Of a tensor's elements."""
+    return C_TYPES.get(slot.dtype, f"{slot.dtype}_t")
+
+
+def header(program: Program) -> str:
+    """The text of NAME.h."""
+    name, prefix, plan = program.name, program.prefix, program.plan
+    tensors = [
+        lines(_describe(f"{prefix}_{role}{index}", slot))
+        for role, slots in (("INPUT", plan.main.inputs), ("OUTPUT", plan.main.outputs))
+        for index, slot in enumerate(slots)
+    ]
+    described = "\n\n".join(tensors)
+    return f"""\
+/* The model {name}, exported by luci-py for {plan.target}. */
+#ifndef LUCI_{name}_H
+#define LUCI_{name}_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+/* State, scratch, inputs and outputs. Align the arena to 16 bytes. */
+#define {prefix}_ARENA_BYTES {max(plan.arena_bytes, 1)}
+/* The start of the arena, which must be kept between invokes. The rest may be lent out. */
+#define {prefix}_STATE_BYTES {plan.state_bytes}
+#define {prefix}_INPUTS {len(plan.main.inputs)}
+#define {prefix}_OUTPUTS {len(plan.main.outputs)}
+#define {prefix}_STAGES {len(program.stages)}
+
+/* real = SCALE * (raw - ZERO_POINT) */
+
+{described}
+
+/* Call it before the first invoke, and again to reset the state. */
+void {name}_init(void *arena);
+
+/* Where to write an input, or NULL if there is none of that index. Write every input before
+ * every invoke, and read the outputs before that: they share their memory. */
+void *{name}_input(void *arena, int index);
+
+/* 0 on success. 3: an index out of range, 4: an integer division by zero, 5: a value outside a
+ * function's domain, 6: a custom operator failed. */
+int {name}_invoke(void *arena);
+
+/* Where to read an output, or NULL if there is none of that index. */
+const void *{name}_output(void *arena, int index);
+
+/* Copy the {prefix}_STATE_BYTES that carry on from one invoke to the next. */
+void {name}_save_state(const void *arena, void *saved);
+void {name}_restore_state(void *arena, const void *saved);
+
+/* Stages 0 to {prefix}_STAGES - 1, in order, make one invoke: for timing each operator, or for
+ * yielding between them. Returns what an invoke does, or -1 if there is no such stage. */
+int {name}_invoke_stage(void *arena, int stage);
+
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+"""
+
+
+def _describe(prefix: str, slot: Slot) -> Iterator[str]:
+    yield comment(slot.name)
+    yield f"#define {prefix}_TYPE {c_type(slot)}"
+    yield f"#define {prefix}_RANK {len(slot.shape)}"
+    if slot.shape:
+        yield f"#define {prefix}_SHAPE {{{', '.join(map(str, slot.shape))}}}"
+    yield f"#define {prefix}_COUNT {math.prod(slot.shape)}"
+    yield f"#define {prefix}_BYTES {slot.nbytes}"
+    if (quantization := slot.quantization) is None:
+        return
+    scales = [real(scale) for scale in quantization.scales.tolist()]
+    zero_points = [integer(zero) for zero in quantization.zero_points.tolist()]
+    if len(scales) == 1:
+        yield f"#define {prefix}_SCALE {scales[0]}"
+        yield f"#define {prefix}_ZERO_POINT ({zero_points[0]})"
+    else:
+        yield f"#define {prefix}_QUANTIZED_AXIS {quantization.axis}"
+        yield f"#define {prefix}_SCALES {{{', '.join(scales)}}}"
+        yield f"#define {prefix}_ZERO_POINTS {{{', '.join(zero_points)}}}"

@@ -1,0 +1,169 @@
+"""NAME.c: the kernels, the constants and the calls, as one translation unit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from luci_py.export.c_text import byte_lines, comment, fields, lines, wrapped
+from luci_py.export.program import Program, Stage
+from luci_py.export.sources import kernel_source
+from luci_py.plan.native import kernels
+from luci_py.plan.plan import Plan, Slot
+from luci_py.plan.steps import CONSTANT_BIT
+from luci_py.plan.target import target_named
+
+# A stage gets its own copy of its kernels if it does at least this share of an invoke's work.
+_SPECIALISED_SHARE = 1 / 64
+_MOST_SPECIALISED_STEPS = 2
+
+_MACROS = """\
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "the constants of this model are little-endian"
+#endif
+
+#if defined(__GNUC__)
+#pragma GCC diagnostic ignored "-Wunused-function"
+#pragma GCC diagnostic ignored "-Wunused-const-variable"
+#define LUCI_ALIGNED(bytes) __attribute__((aligned(bytes)))
+/* Out of line, so that the stack holds one stage at a time. */
+#define LUCI_STAGE static __attribute__((noinline)) int
+/* Steps reuse bytes of the arena as other types, so accesses must not move between them. */
+#define LUCI_BARRIER() __asm__ __volatile__("" ::: "memory")
+#else
+#define LUCI_ALIGNED(bytes) _Alignas(bytes)
+#define LUCI_STAGE static int
+#define LUCI_BARRIER() (void)0
+#endif
+
+/* A busy stage has its own copy of its kernel, compiled for its constant parameters. */
+#if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)
+#define LUCI_BUSY_STAGE __attribute__((flatten)) LUCI_STAGE
+#else
+#define LUCI_BUSY_STAGE LUCI_STAGE
+#endif"""
+
+
+def unit(program: Program, extras: Sequence[str] = ()) -> str:
+    """The text of NAME.c, ending with `extras`."""
+    name, plan = program.name, program.plan
+    target = target_named(plan.target)
+    body = [
+        _constants(program, max(16, target.alignment)),
+        _function("LUCI_STAGE luci_reset", plan, plan.reset),
+        *(_stage(program, number, stage) for number, stage in enumerate(program.stages)),
+        _interface(program),
+        *extras,
+    ]
+    needs_math = any("INFINITY" in part or "NAN" in part for part in body)
+    parts = [
+        f"/* The model {name}, exported by luci-py for {plan.target}. Generated: do not edit. */\n"
+        f'#include "{name}.h"' + "\n\n#include <math.h>" * needs_math,
+        _MACROS,
+        kernel_source(target, {call.kernel for call in plan.steps}),
+        *body,
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def address(slot: Slot) -> str:
+    """An expression for a tensor's place, given `arena`."""
+    if slot.ref >= CONSTANT_BIT:
+        return f"luci_constants + {slot.ref - CONSTANT_BIT}"
+    return f"(uint8_t *)arena + {slot.ref}"
+
+
+def _constants(program: Program, alignment: int) -> str:
+    data, section = program.plan.constants.tobytes() or b"\0", f"{program.prefix}_WEIGHTS_SECTION"
+    return f"""\
+/* Define {section} as a string, such as ".qspi", to place the weights. */
+#ifdef {section}
+__attribute__((section({section})))
+#endif
+LUCI_ALIGNED({alignment}) static const uint8_t luci_constants[{len(data)}] = {{
+{byte_lines(data)}
+}};"""
+
+
+def _stage(program: Program, number: int, stage: Stage) -> str:
+    def work(steps: range) -> int:
+        return sum(program.work[steps.start : steps.stop])
+
+    is_busy = len(stage.steps) <= _MOST_SPECIALISED_STEPS and (
+        work(stage.steps) >= _SPECIALISED_SHARE * work(program.plan.main.steps)
+    )
+    head = f"{'LUCI_BUSY_STAGE' if is_busy else 'LUCI_STAGE'} luci_stage_{number}"
+    return f"{comment(stage.title)}\n{_function(head, program.plan, stage.steps)}"
+
+
+def _function(head: str, plan: Plan, steps: range) -> str:
+    if not steps:
+        return f"{head}(void *arena) {{\n  (void)arena;\n  return 0;\n}}"
+    structs = [
+        f"static const {kernels()[plan.steps[n].kernel].params_type} luci_step_{n} = {{\n"
+        f"{wrapped(fields(plan.steps[n].struct()))}\n}};"
+        for n in steps
+    ]
+    return f"""\
+{lines(structs)}
+{head}(void *arena) {{
+  const PalMemory memory = {{luci_constants, (uint8_t *)arena}};
+  PalStatus status;
+{lines(_calls(plan, steps))}
+  return 0;
+}}"""
+
+
+def _calls(plan: Plan, steps: range) -> Iterator[str]:
+    jumps = {n: call.jump for n in steps if (call := plan.steps[n]).kernel == "jump" or call.jump}
+    labels = set(jumps.values())
+    for n in steps:
+        if n in labels:
+            yield f"step_{n}:"
+        if len(steps) > 1:
+            yield "  LUCI_BARRIER();"
+        yield f"  status = pal_{plan.steps[n].kernel}(&memory, &luci_step_{n});"
+        if n in jumps:
+            yield f"  if (status == PAL_JUMP) goto step_{jumps[n]};"
+        yield "  if (status != PAL_OK) return (int)status;"
+    if steps.stop in labels:
+        yield f"step_{steps.stop}:"
+
+
+def _interface(program: Program) -> str:
+    name, prefix, main = program.name, program.prefix, program.plan.main
+    stages = [f"luci_stage_{number}(arena)" for number in range(len(program.stages))]
+    invoke = (f"  if ((status = {stage}) != 0) return status;" for stage in stages)
+    return f"""\
+void {name}_init(void *arena) {{ (void)luci_reset(arena); }}
+
+void *{name}_input(void *arena, int index) {{
+{_switch("index", [*map(address, main.inputs)], "NULL")}
+}}
+
+const void *{name}_output(void *arena, int index) {{
+{_switch("index", [*map(address, main.outputs)], "NULL")}
+}}
+
+int {name}_invoke(void *arena) {{
+  int status = 0;
+{lines(invoke) or "  (void)arena;"}
+  return status;
+}}
+
+int {name}_invoke_stage(void *arena, int stage) {{
+{_switch("stage", stages, "-1")}
+}}
+
+void {name}_save_state(const void *arena, void *saved) {{
+  memcpy(saved, arena, {prefix}_STATE_BYTES);
+}}
+
+void {name}_restore_state(void *arena, const void *saved) {{
+  memcpy(arena, saved, {prefix}_STATE_BYTES);
+}}"""
+
+
+def _switch(on: str, results: Sequence[str], otherwise: str) -> str:
+    cases = [f"    case {number}: return {result};" for number, result in enumerate(results)]
+    last = f"    default: return {otherwise};"
+    return lines(["  (void)arena;", f"  switch ({on}) {{", *cases, last, "  }"])
