@@ -1,0 +1,179 @@
+"""The rectifiers, LOGISTIC and TANH."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from luci_py.ops import q31
+from luci_py.ops.node import Lowering
+from luci_py.ops.pointwise import (
+    check_requantization,
+    check_zero_points,
+    require_output_quantization,
+    same_type_and_shape,
+    touch_items,
+)
+from luci_py.ops.registry import footprint, operator
+from luci_py.ops.scaling import (
+    float32,
+    quantization_of,
+    quantized_bounds,
+    real_bounds,
+    split_multiplier,
+)
+from luci_py.ops.tables import emit_real_table, emit_table, every_step
+from luci_py.ops.unary import emit_float_unary
+from luci_py.plan.footprint import Footprint
+from luci_py.plan.native import Struct
+
+_TYPES = "float32 int8 uint8 int16"
+
+
+def emit_rectifier(
+    node: Lowering,
+    above: float,
+    below: float,
+    zero_point: int,
+    bounds: tuple[int, int],
+    mirrored: bool = False,
+) -> None:
+    """Multiply the steps above and below the input's zero point by a factor each.
+
+    Ties round upward, so it matters whether a negative factor turns the product over or, if
+    `mirrored`, the step.
+    """
+    source, output = node.input(), node.output()
+    multiplier, below_multiplier = split_multiplier(above), split_multiplier(abs(below))
+    signs = (-1, 1) if mirrored else (1, -1 if below < 0 else 1)
+    if source.itemsize == 1:
+        steps = every_step(source)
+        lower = q31.scale(steps * signs[0], below_multiplier) * signs[1]
+        scaled = np.where(steps >= 0, q31.scale(steps, multiplier), lower)
+        emit_table(node, np.clip(scaled + zero_point, *bounds))
+        return
+    node.emit(
+        "rectify_s16",
+        input=node.ref(source),
+        output=node.ref(output),
+        count=output.size,
+        zero_point=quantization_of(source)[1],
+        to=(multiplier, zero_point, *bounds),
+        below=below_multiplier,
+        below_signs=signs,
+    )
+
+
+@operator("RELU", "RELU_N1_TO_1", shapes=same_type_and_shape, types=_TYPES)
+@operator(
+    "RELU6",
+    shapes=same_type_and_shape,
+    types=_TYPES,
+    notes="int8 and int16 are clamped but not rescaled, as in TFLite Micro, so the output should "
+    "have the input's scale.",
+)
+def _lower_relu(node: Lowering) -> None:
+    source, output = node.input(), node.output()
+    if source.dtype == "float32":
+        low, high = real_bounds(node.kind)
+        emit_float_unary(node, "clip", low=low, high=high)
+        return
+    if node.kind == "RELU6" and source.dtype != "uint8":
+        output = source
+    scale, zero_point = quantization_of(output)
+    ratio = float32(quantization_of(source)[0] / scale)
+    emit_rectifier(node, ratio, ratio, zero_point, quantized_bounds(node.kind, output))
+
+
+@operator("LEAKY_RELU", shapes=same_type_and_shape, types=_TYPES)
+def _lower_leaky_relu(node: Lowering) -> None:
+    alpha = float(node.option("alpha", 0.0))
+    if node.input().dtype == "float32":
+        emit_float_unary(node, "leaky_relu", slope=alpha)
+        return
+    scale, (output_scale, zero_point) = (
+        quantization_of(node.input())[0],
+        quantization_of(node.output()),
+    )
+    above, below = float32(scale / output_scale), float32(float32(scale * alpha) / output_scale)
+    emit_rectifier(node, above, below, zero_point, quantized_bounds("NONE", node.output()))
+
+
+@operator("ABS", shapes=same_type_and_shape, types="float32 int8 int16")
+def _lower_abs(node: Lowering) -> None:
+    source, output = node.input(), node.output()
+    if source.dtype == "float32":
+        emit_float_unary(node, "abs")
+        return
+    scale, zero_point = quantization_of(output)
+    ratio = float32(quantization_of(source)[0] / scale)
+    emit_rectifier(node, ratio, -ratio, zero_point, quantized_bounds("NONE", output), mirrored=True)
+
+
+def _squash_table(node: Lowering) -> None:
+    steps = every_step(node.input())
+    multiplier = split_multiplier(node.input().scale * 2**27, max_exponent=62)
+    radius = (15 << 27) >> max(multiplier[1], 0)
+    argument = q31.scale(steps * (np.abs(steps) < radius), multiplier)
+    if node.kind == "TANH":
+        raw = q31.round_shift(q31.tanh(argument), 24)
+    else:
+        raw = q31.round_shift(q31.logistic(argument), 23) - 128
+    emit_table(node, np.where(steps <= -radius, -128, np.where(steps >= radius, 127, raw)))
+
+
+def _squash_s16(node: Lowering) -> None:
+    source, output = node.input(), node.output()
+    scale, zero_point = quantization_of(source)
+    if zero_point:
+        node.unsupported(f"its int16 input {source.name!r} has zero point {zero_point}, not 0")
+    require_output_quantization(node, 2**-15, 0)
+    # TFLite takes a scale close to these powers of two for the power itself.
+    for power in (-12, -11) if node.kind == "TANH" else (-12,):
+        if abs(math.log2(scale) - power) < 1e-3:
+            scale = 2.0**power
+    multiplier, shift = scale * 4096 * 3, 0
+    while multiplier <= 32767 / 2 and shift < 30:
+        multiplier, shift = multiplier * 2, shift + 1
+    if multiplier >= 65536:
+        node.unsupported(f"its int16 input {source.name!r} has scale {scale:g}, which is above 5")
+    ends = {"input": node.ref(source), "output": node.ref(output), "count": output.size}
+    node.emit(f"{node.kind.lower()}_s16", multiplier=int(multiplier), shift=shift, **ends)
+
+
+@operator(
+    "LOGISTIC",
+    "TANH",
+    shapes=same_type_and_shape,
+    types=_TYPES,
+    notes="As in TFLite Micro, an int8 output always spans the function's range, whatever its "
+    "scale says. An int16 output has scale 2^-15.",
+)
+def _lower_squash(node: Lowering) -> None:
+    dtype = node.input().dtype
+    if dtype == "float32":
+        emit_float_unary(node, node.kind.lower())
+    elif dtype == "int8":
+        _squash_table(node)
+    elif dtype == "int16":
+        _squash_s16(node)
+    elif node.kind == "TANH":
+        emit_real_table(node, lambda x: np.tanh(x.astype(float)))
+    else:
+        emit_real_table(node, lambda x: 1 / (1 + np.exp(-x.astype(float)).astype(np.float32)))
+
+
+@footprint("rectify_s16")
+def _rectify_footprint(f: Footprint, p: Struct) -> None:
+    check_zero_points(f, 2, p.zero_point)
+    check_requantization(f, p.to, 2)
+    f.multiplier(p.below)
+    f.require(all(abs(sign) == 1 for sign in p.below_signs))
+    touch_items(f, p, p.count, 2, 2)
+
+
+@footprint("logistic_s16", "tanh_s16")
+def _squash_footprint(f: Footprint, p: Struct) -> None:
+    f.require(0 <= p.shift <= 30 and 0 <= p.multiplier < (32768 if p.shift else 65536))
+    touch_items(f, p, p.count, 2, 2)

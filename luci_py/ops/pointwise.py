@@ -1,0 +1,114 @@
+"""What the pointwise and reducing operators share.
+
+There are no uint8 kernels among them: a uint8 tensor is the int8 tensor with the top bit flipped,
+whose zero point is 128 lower.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from luci_py.graph import Shape, Tensor
+from luci_py.ops.node import Lowering, Node, Operands
+from luci_py.ops.scaling import SUFFIX, quantization_of, quantized_bounds, split_multiplier
+from luci_py.plan.footprint import Footprint
+from luci_py.plan.native import Struct
+from luci_py.plan.steps import Params, Ref, constant, scratch
+
+QUANTIZED = ("int8", "uint8", "int16")
+
+
+def same_type_and_shape(node: Node) -> list[Shape]:
+    """The shape rule of an operator whose output is like its first input."""
+    node.require_type(node.output(), node.input().dtype)
+    return [node.input().shape]
+
+
+def signed_suffix(tensor: Tensor) -> str:
+    """The type in the name of the kernel that takes this tensor."""
+    return "s8" if tensor.dtype in ("uint8", "bool") else SUFFIX[tensor.dtype]
+
+
+def _excess(tensor: Tensor) -> int:
+    return 128 if tensor.dtype == "uint8" else 0
+
+
+def signed_quantization(tensor: Tensor) -> tuple[float, int]:
+    """The scale and zero point that go with `signed_input` and `signed_output`."""
+    scale, zero_point = quantization_of(tensor)
+    return scale, zero_point - _excess(tensor)
+
+
+def signed_bounds(activation: str, tensor: Tensor) -> tuple[int, int]:
+    """The clamp that goes with `signed_output`."""
+    low, high = quantized_bounds(activation, tensor)
+    return low - _excess(tensor), high - _excess(tensor)
+
+
+def signed_input(node: Lowering, tensor: Tensor) -> Ref:
+    """Where a tensor is, or its int8 form."""
+    if tensor.dtype != "uint8":
+        return node.ref(tensor)
+    value = node.value(tensor)
+    if not isinstance(value, Ref):
+        return constant(value ^ np.uint8(0x80), tensor.name)
+    flipped = scratch(tensor.size, tensor.name)
+    node.emit("flip_sign_u8", input=value, output=flipped, count=tensor.size)
+    return flipped
+
+
+@contextmanager
+def signed_output(node: Lowering) -> Iterator[Ref]:
+    """Where to write the output, or its int8 form."""
+    tensor = node.output()
+    if tensor.dtype != "uint8":
+        yield node.ref(tensor)
+        return
+    flipped = scratch(tensor.size, tensor.name)
+    yield flipped
+    node.emit("flip_sign_u8", input=flipped, output=node.ref(tensor), count=tensor.size)
+
+
+def requantization(
+    output: Tensor, real: float, activation: str = "NONE", max_exponent: int = 30
+) -> Params:
+    """A `PalRequantization` that multiplies by `real`."""
+    low, high = signed_bounds(activation, output)
+    return {
+        "multiplier": split_multiplier(real, max_exponent),
+        "zero_point": signed_quantization(output)[1],
+        "low": low,
+        "high": high,
+    }
+
+
+def require_output_quantization(node: Operands, scale: float, zero_point: int) -> None:
+    """Refuse an output other than the one that the kernel is made for, given in signed form."""
+    output = node.output()
+    found_scale, found_zero_point = signed_quantization(output)
+    if abs(found_scale / scale - 1) > 1e-3 or found_zero_point != zero_point:
+        node.unsupported(
+            f"its output {output.name!r} needs scale {scale:g} and zero point "
+            f"{zero_point + _excess(output)}, not {found_scale:g} and {output.zero_point}"
+        )
+
+
+def check_zero_points(f: Footprint, item_bytes: int, *zero_points: int) -> None:
+    """They lie in the signed type of that size, so subtracting them cannot overflow."""
+    f.require(all(-(256**item_bytes) <= 2 * z < 256**item_bytes for z in zero_points))
+
+
+def check_requantization(f: Footprint, to: Struct, item_bytes: int) -> None:
+    """A `PalRequantization` to the signed type of that size."""
+    f.multiplier(to.multiplier)
+    check_zero_points(f, item_bytes, to.zero_point, to.low, to.high)
+    f.require(to.low <= to.high)
+
+
+def touch_items(f: Footprint, p: Struct, count: int, input_bytes: int, output_bytes: int) -> None:
+    """A kernel that maps `count` items from `p.input` to `p.output`, in place if they fit."""
+    f.read(p.input, count, input_bytes)
+    f.write(p.output, count, output_bytes, over=[p.input] if input_bytes == output_bytes else [])

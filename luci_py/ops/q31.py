@@ -1,0 +1,74 @@
+"""TFLite's 32-bit fixed-point functions on int64 arrays, for making tables."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from luci_py.graph import Array
+
+ONE = 2**31 - 1
+
+
+def _q31(value: float) -> int:
+    return round(value * 2**31)
+
+
+def multiply(a: Array, b: Array | int) -> Array:
+    """a * b / 2^31 to nearest, ties upward."""
+    return np.asarray((a * b + 2**30) >> 31)
+
+
+def round_shift(value: Array, bits: int) -> Array:
+    """value / 2^bits to nearest, ties away from zero."""
+    return np.asarray((value + (1 << bits - 1) - (value < 0)) >> bits) if bits else value
+
+
+def scale(value: Array, multiplier: tuple[int, int]) -> Array:
+    """As `pal_scale`, but saturating where that wraps."""
+    significand, exponent = multiplier
+    widened = np.clip(value << max(exponent, 0), -ONE, ONE)
+    return round_shift(multiply(widened, significand), max(-exponent, 0))
+
+
+def exp(value: Array, fraction_bits: int) -> Array:
+    """Of numbers in (-32, 0], in Q0.31: a series about -1/8, times a factor per higher bit."""
+    quarter = 1 << fraction_bits - 2
+    rest = (value & quarter - 1) - quarter
+    x = (rest << 31 - fraction_bits) + 2**28
+    square = multiply(x, x)
+    higher = round_shift(multiply(square, square), 2) + multiply(square, x)
+    series = x + round_shift(multiply(higher, _q31(1 / 3)) + square, 1)
+    result = _q31(math.exp(-1 / 8)) + multiply(series, _q31(math.exp(-1 / 8)))
+    for bit in range(7):
+        factor = _q31(math.exp(-(2.0 ** (bit - 2))))
+        result = np.where((rest - value) & quarter << bit, multiply(result, factor), result)
+    return np.where(value == 0, ONE, result)
+
+
+def two_over_one_plus(value: Array) -> Array:
+    """Of Q0.31 numbers in [0, 1), in Q2.29, by three Newton steps."""
+    half = (value + 2**31) >> 1
+    estimate = _q31(12 / 17) + multiply(half, _q31(-8 / 17))
+    for _ in range(3):
+        estimate = estimate + 4 * multiply(estimate, 2**29 - multiply(half, estimate))
+    return np.asarray(estimate)
+
+
+def logistic(value: Array) -> Array:
+    """From Q4.27 to Q0.31."""
+    upper = np.minimum(2 * two_over_one_plus(exp(-np.abs(value), 27)), ONE)
+    return np.where(value == 0, 2**30, np.where(value > 0, upper, ONE - upper))
+
+
+def tanh(value: Array) -> Array:
+    """From Q4.27 to Q0.31."""
+    upper = np.minimum(4 * (two_over_one_plus(exp(-np.abs(value), 26)) - 2**29), ONE)
+    return np.asarray(np.sign(value) * upper)
+
+
+def round_away(value: Array) -> Array:
+    """Floats to the nearest whole number, ties away from zero, in their own type."""
+    wide = np.asarray(value, np.float64)
+    return np.asarray(np.trunc(wide + np.copysign(0.5, wide)), value.dtype)

@@ -1,0 +1,130 @@
+"""QUANTIZE and DEQUANTIZE."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from luci_py.graph import Shape
+from luci_py.ops import q31
+from luci_py.ops.broadcasting import Operand, grid
+from luci_py.ops.node import Lowering, Node
+from luci_py.ops.pointwise import (
+    QUANTIZED,
+    check_requantization,
+    check_zero_points,
+    requantization,
+    signed_input,
+    signed_output,
+    signed_quantization,
+    signed_suffix,
+    touch_items,
+)
+from luci_py.ops.registry import footprint, operator
+from luci_py.ops.scaling import SUFFIX, quantization_of, scales_of, split_multiplier
+from luci_py.ops.tables import emit_table, every_step
+from luci_py.plan.footprint import Footprint
+from luci_py.plan.native import Struct
+from luci_py.plan.steps import scratch
+
+
+def _quantize_shapes(node: Node) -> list[Shape]:
+    wider = ["int32"] if node.input().dtype in QUANTIZED else []
+    node.require_type(node.output(), *QUANTIZED, *wider)
+    return [node.input().shape]
+
+
+@operator(
+    "QUANTIZE",
+    shapes=_quantize_shapes,
+    types="float32 int8 uint8 int16 int32",
+    notes="One scale for the whole tensor. Floats saturate, and a NaN becomes the zero point.",
+)
+def _lower_quantize(node: Lowering) -> None:
+    source, output = node.input(), node.output()
+    scale, zero_point = quantization_of(output)
+    if source.dtype == "float32":
+        ends = {"input": node.ref(source), "output": node.ref(output), "count": output.size}
+        node.emit(f"quantize_{SUFFIX[output.dtype]}", scale=scale, zero_point=zero_point, **ends)
+        return
+    source_scale, source_zero_point = signed_quantization(source)
+    ratio = source_scale / scale
+    if source.itemsize == output.itemsize == 1:
+        emit_table(node, q31.scale(every_step(source), split_multiplier(ratio)) + zero_point)
+        return
+    with signed_output(node) as destination:
+        node.emit(
+            f"requantize_{signed_suffix(source)}_{signed_suffix(output)}",
+            input=signed_input(node, source),
+            output=destination,
+            count=output.size,
+            zero_point=source_zero_point,
+            to=requantization(output, ratio),
+        )
+
+
+def _dequantize_shapes(node: Node) -> list[Shape]:
+    node.require_type(node.output(), "float32")
+    return [node.input().shape]
+
+
+def _dequantize_by_channel(node: Lowering) -> None:
+    source, output = node.input(), node.output()
+    assert source.quantization is not None
+    scales, rank = scales_of(source), len(source.shape)
+    axis = node.axis(source.quantization.axis if rank > 1 else 0, rank)
+    node.require(
+        scales.size == source.shape[axis],
+        f"tensor {source.name!r} has {scales.size} scales for {source.shape[axis]} channels",
+    )
+    raw, steps = scratch(output.nbytes), scratch(output.nbytes)
+    kernel = f"dequantize_{SUFFIX[source.dtype]}"
+    node.emit(kernel, input=node.ref(source), output=raw, count=output.size, scale=1.0)
+    for kernel, first, second, result in (
+        ("sub_f32", raw, source.quantization.zero_points, steps),
+        ("mul_f32", steps, scales, node.ref(output)),
+    ):
+        by_channel = Operand.holding(second.reshape(-1, *[1] * (rank - axis - 1)), "float32")
+        operands = grid(Operand(first, output.shape, 4), by_channel, result, output.shape)
+        node.emit(kernel, low=-np.inf, high=np.inf, grid=operands)
+
+
+@operator(
+    "DEQUANTIZE",
+    shapes=_dequantize_shapes,
+    types="int8 uint8 int16 float16",
+    notes="Constants, such as float16 weights, are converted when the model is loaded.",
+)
+def _lower_dequantize(node: Lowering) -> None:
+    source, output = node.input(), node.output()
+    ends = {"input": node.ref(source), "output": node.ref(output), "count": output.size}
+    if source.dtype == "float16":
+        node.emit("dequantize_f16", **ends)
+    elif scales_of(source).size > 1:
+        _dequantize_by_channel(node)
+    else:
+        scale, zero_point = quantization_of(source)
+        node.emit(f"dequantize_{SUFFIX[source.dtype]}", scale=scale, zero_point=zero_point, **ends)
+
+
+@footprint("quantize_s8", "quantize_u8", "quantize_s16")
+def _quantize_footprint(f: Footprint, p: Struct) -> None:
+    check_zero_points(f, 2, p.zero_point)
+    touch_items(f, p, p.count, 4, f.item_bytes)
+
+
+@footprint("dequantize_s8", "dequantize_u8", "dequantize_s16", "dequantize_f16")
+def _dequantize_footprint(f: Footprint, p: Struct) -> None:
+    check_zero_points(f, 2, p.zero_point)
+    touch_items(f, p, p.count, f.item_bytes, 4)
+
+
+_REQUANTIZED_BITS = [(8, 16), (8, 32), (16, 8), (16, 16), (16, 32), (32, 8), (32, 16)]
+
+
+@footprint(*(f"requantize_s{source}_s{output}" for source, output in _REQUANTIZED_BITS))
+def _requantize_footprint(f: Footprint, p: Struct) -> None:
+    input_bytes = int(f.kernel.split("_")[1][1:]) // 8
+    check_zero_points(f, input_bytes, p.zero_point)
+    f.require(p.zero_point > -(2**31))
+    check_requantization(f, p.to, f.item_bytes)
+    touch_items(f, p, p.count, input_bytes, f.item_bytes)

@@ -1,0 +1,128 @@
+"""Reductions along any set of axes."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from luci_py.graph import Shape
+from luci_py.ops.copying import dense_strides, emit_copy, fill_params
+from luci_py.ops.node import Lowering, Node, Operands
+from luci_py.ops.pointwise import (
+    QUANTIZED,
+    check_requantization,
+    requantization,
+    signed_input,
+    signed_output,
+    signed_quantization,
+    signed_suffix,
+)
+from luci_py.ops.pool import require_same_quantization
+from luci_py.ops.registry import footprint, operator
+from luci_py.plan.footprint import Footprint
+from luci_py.plan.native import Struct
+from luci_py.plan.steps import Params, scratch
+
+_NUMBERS = "float32 int8 uint8 int16 int32 int64"
+_CONSTANT_AXES = "The axes are constant."
+_FOLDS = {"ALL": "min", "ANY": "max"}
+
+
+def _axes(node: Operands) -> set[int]:
+    rank = len(node.input().shape)
+    return {node.axis(axis, rank) for axis in set(node.integers(1, "axes")) if rank}
+
+
+def _reduce_shapes(node: Node) -> list[Shape]:
+    node.require_type(node.output(), node.input().dtype)
+    axes, keeps = _axes(node), node.option("keep_dims", False)
+    sizes = enumerate(node.input().shape)
+    return [tuple(1 if axis in axes else n for axis, n in sizes if keeps or axis not in axes)]
+
+
+def _as_one_axis(node: Lowering) -> Params:
+    """The input as [outer, depth, inner], by way of a copy if the axes are not neighbours."""
+    source = node.input()
+    shape, ref = source.shape, signed_input(node, source)
+    axes = sorted(axis for axis in _axes(node) if shape[axis] > 1) or [len(shape)]
+    before = [axis for axis in range(axes[-1]) if axis not in axes]
+    if any(shape[axis] > 1 for axis in before if axis > axes[0]):
+        order = [*before, *axes, *range(axes[-1] + 1, len(shape))]
+        strides, moved = dense_strides(shape, source.itemsize), tuple(shape[a] for a in order)
+        original, ref = ref, scratch(source.nbytes)
+        steps = [strides[axis] for axis in order], dense_strides(moved, source.itemsize)
+        emit_copy(node, original, ref, moved, *steps, source.itemsize)
+    outer, inner = math.prod(shape[axis] for axis in before), math.prod(shape[axes[-1] + 1 :])
+    return {"input": ref, "outer": outer, "depth": source.size // (outer * inner), "inner": inner}
+
+
+def _emit_of_nothing(node: Lowering, fold: str) -> None:
+    """What reducing an empty axis gives."""
+    output = node.output()
+    value: float = {"prod": 1, "min": 1}.get(fold, 0)
+    if fold in ("min", "max") and output.dtype != "bool":
+        bounds = np.finfo(output.dtype) if output.dtype == "float32" else np.iinfo(output.dtype)
+        value = bounds.max if fold == "min" else bounds.min
+    elif output.quantization and output.dtype in QUANTIZED:
+        signed_quantization(output)
+        value = output.quantization.quantize(np.array(value), output.dtype).item()
+    node.emit("fill", **fill_params(node.ref(output), output.size, value, output.dtype))
+
+
+def _sum_params(node: Lowering, depth: int) -> Params:
+    scale, zero_point = signed_quantization(node.input())
+    to = requantization(node.output(), scale / signed_quantization(node.output())[0])
+    if node.kind == "MEAN":
+        significand, exponent = to["multiplier"]
+        shift = min(depth.bit_length() - 1, 31 + exponent)
+        to["multiplier"] = (significand << shift) // depth, exponent - shift
+    return {"offset": -zero_point * depth, "to": to}
+
+
+@operator("MEAN", shapes=_reduce_shapes, types="float32 int8 uint8 int16", notes=_CONSTANT_AXES)
+@operator("SUM", shapes=_reduce_shapes, types=_NUMBERS, notes=_CONSTANT_AXES)
+@operator(
+    "REDUCE_MAX",
+    "REDUCE_MIN",
+    shapes=_reduce_shapes,
+    types=_NUMBERS,
+    notes=f"{_CONSTANT_AXES} The output has the input's scale and zero point.",
+)
+@operator("REDUCE_ALL", "REDUCE_ANY", shapes=_reduce_shapes, types="bool", notes=_CONSTANT_AXES)
+@operator("REDUCE_PROD", shapes=_reduce_shapes, types="float32 int32 int64", notes=_CONSTANT_AXES)
+def _lower_reduce(node: Lowering) -> None:
+    source, name = node.input(), node.kind.removeprefix("REDUCE_")
+    fold = _FOLDS.get(name, name.lower())
+    if source.size == 0:
+        _emit_of_nothing(node, fold)
+        return
+    kernel, params = f"reduce_{fold}", _as_one_axis(node)
+    if source.dtype in QUANTIZED and fold in ("sum", "mean"):
+        kernel, params = "sum", params | _sum_params(node, params["depth"])
+    elif source.dtype in QUANTIZED and source.quantization:
+        require_same_quantization(node)
+    with signed_output(node) as output:
+        node.emit(f"{kernel}_{signed_suffix(source)}", output=output, **params)
+
+
+def touch_axis(f: Footprint, p: Struct, output_bytes: int) -> None:
+    """A kernel that turns [outer, depth, inner] into [outer, inner]."""
+    f.require(min(p.outer, p.depth, p.inner) > 0)
+    f.read(p.input, p.outer * p.depth * p.inner, f.item_bytes)
+    f.write(p.output, p.outer * p.inner, output_bytes)
+
+
+@footprint(
+    *(f"reduce_{fold}_{t}" for fold in ("min", "max") for t in ("s8", "s16", "s32", "s64", "f32")),
+    *(f"reduce_{fold}_{t}" for fold in ("sum", "prod") for t in ("s32", "s64", "f32")),
+    "reduce_mean_f32",
+)
+def _reduce_footprint(f: Footprint, p: Struct) -> None:
+    touch_axis(f, p, f.item_bytes)
+
+
+@footprint("sum_s8", "sum_s16")
+def _sum_footprint(f: Footprint, p: Struct) -> None:
+    check_requantization(f, p.to, f.item_bytes)
+    touch_axis(f, p, f.item_bytes)

@@ -1,0 +1,142 @@
+"""SOFTMAX."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from luci_py.graph import Array, Shape
+from luci_py.ops import q31
+from luci_py.ops.node import Lowering, Node
+from luci_py.ops.pointwise import (
+    require_output_quantization,
+    signed_input,
+    signed_output,
+    touch_items,
+)
+from luci_py.ops.registry import footprint, operator
+from luci_py.ops.scaling import quantization_of, split_multiplier
+from luci_py.plan.footprint import Footprint
+from luci_py.plan.native import Struct, lib
+from luci_py.plan.steps import Params, constant
+
+_MAX_DEPTH_S16 = 1 << 17
+
+
+def emit_rows(node: Lowering, kernel: str, **params: object) -> None:
+    """Call a kernel that works along the last axis."""
+    source = node.input()
+    depth = source.shape[-1] if source.shape else 1
+    with signed_output(node) as output:
+        ends = {"input": signed_input(node, source), "output": output}
+        node.emit(kernel, rows=source.size // depth, depth=depth, **ends, **params)
+
+
+def touch_rows(f: Footprint, p: Struct, output_bytes: int) -> None:
+    """The input and output of such a kernel."""
+    f.require(p.rows > 0 and p.depth > 0)
+    touch_items(f, p, p.rows * p.depth, f.item_bytes, output_bytes)
+    f.work = p.rows * (p.depth + 8) * 16
+
+
+def distance_multiplier(step: float) -> tuple[tuple[int, int], int]:
+    """What takes a distance below a row's maximum to Q5.26, and the greatest one that counts."""
+    multiplier = split_multiplier(min(step * 2**26, 2**31 - 1), max_exponent=31)
+    return multiplier, min((31 << 26) >> max(multiplier[1], 0), 255)
+
+
+def exp_table(step: float) -> Params:
+    """The fields `exps` and `last_exp`. The table ends where nothing is left after rounding."""
+    multiplier, radius = distance_multiplier(step)
+    exps = q31.exp(q31.scale(-np.arange(radius + 1), multiplier), 26)
+    table = np.append(exps[: np.flatnonzero(exps >= 2048)[-1] + 1], 0)[:256]
+    return {"exps": constant(table.astype(np.uint32)), "last_exp": table.size - 1}
+
+
+def _curve(function: Callable[[Array], Array], width: float, zero_point: int) -> Array:
+    """TFLite's int16 table of a function, in its float32 arithmetic.
+
+    Each point is moved by half the error that interpolation would make midway to the next.
+    """
+    f32 = np.float32
+    low, high = f32(width) / f32(65535) * (np.array([-32768, 32767], f32) - f32(zero_point))
+    unit = f32(2) / f32(65535)
+    gain = f32(65536) / (unit * f32(32767) - unit * f32(-32768))
+    step = (high - low) / f32(512)
+    x = low + np.arange(513, dtype=f32) * step
+    exact = function(x) * gain
+    points = q31.round_away(exact[:-1])
+    midway = q31.round_away(function(x[:-1] + step / f32(2)) * gain)
+    error = q31.round_away((exact[1:] + points) / f32(2)) - midway
+    last = q31.round_away(function(np.array([high])) * gain)
+    curve = np.append(points - q31.round_away(error / f32(2)), last)
+    return np.asarray(np.clip(curve, -32768, 32767), np.int16)
+
+
+@functools.cache
+def _curves() -> tuple[Array, Array]:
+    exps = _curve(lambda x: np.exp(x.astype(float)).astype(np.float32), 10, 32767)
+    return exps, _curve(lambda x: 1 / (1 + x), 1, -32768)
+
+
+def _softmax_shapes(node: Node) -> list[Shape]:
+    dtype = node.input().dtype
+    node.require_type(node.output(), dtype, *(["int16"] if dtype in ("int8", "uint8") else []))
+    return [node.input().shape]
+
+
+@operator(
+    "SOFTMAX",
+    shapes=_softmax_shapes,
+    types="float32 int8 uint8 int16",
+    notes="A quantized output has the converter's scale and zero point; an 8-bit input may have "
+    f"an int16 output. int16 rows hold up to {_MAX_DEPTH_S16:,} items.",
+)
+def _lower_softmax(node: Lowering) -> None:
+    source, output = node.input(), node.output()
+    beta = float(node.option("beta", 0.0))
+    if source.dtype == "float32":
+        emit_rows(node, "softmax_f32", beta=beta)
+        return
+    if not 0 <= beta < math.inf:
+        node.unsupported(f"its beta is {beta}; a quantized softmax needs one that is not negative")
+    step = beta * quantization_of(source)[0]
+    if source.dtype == "int16":
+        require_output_quantization(node, 2**-15, 0)
+        exps, reciprocals = map(constant, _curves())
+        multiplier = split_multiplier(step / (10 / 65535), max_exponent=15)
+        emit_rows(node, "softmax_s16", multiplier=multiplier, exps=exps, reciprocals=reciprocals)
+    else:
+        levels = 256**output.itemsize
+        require_output_quantization(node, 1 / levels, -levels // 2)
+        emit_rows(node, "softmax_s8", output_bytes=output.itemsize, **exp_table(step))
+
+
+def touch_exps(f: Footprint, p: Struct) -> None:
+    """The table that `exp_table` makes."""
+    f.require(0 <= p.last_exp < 256)
+    f.read(p.exps, p.last_exp + 1, 4)
+
+
+@footprint("softmax_s8")
+def _softmax_footprint(f: Footprint, p: Struct) -> None:
+    f.require(p.output_bytes in (1, 2))
+    touch_exps(f, p)
+    touch_rows(f, p, p.output_bytes)
+
+
+@footprint("softmax_s16")
+def _wide_softmax_footprint(f: Footprint, p: Struct) -> None:
+    f.require(p.depth <= _MAX_DEPTH_S16, f"its rows are longer than {_MAX_DEPTH_S16:,}")
+    f.multiplier(p.multiplier)
+    f.read(p.exps, lib.PAL_CURVE_POINTS, 2)
+    f.read(p.reciprocals, lib.PAL_CURVE_POINTS, 2)
+    touch_rows(f, p, 2)
+
+
+@footprint("softmax_f32", "log_softmax_f32", "l2_normalize_f32")
+def _float_rows_footprint(f: Footprint, p: Struct) -> None:
+    touch_rows(f, p, 4)

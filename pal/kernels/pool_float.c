@@ -1,0 +1,19 @@
+#include "kernels/pool_float.h"
+
+#include <float.h>
+
+#include "patch_walk.h"
+
+static inline void pal_average_patch_f32(const float *input, float *output, PalPatch patch,
+                                         float low, float high) {
+  const float count = (float)(patch.rows * patch.columns);
+  PAL_FOLD_PATCH(float, float, 0, value + x, pal_clamp_f32(value / count, low, high));
+}
+
+static inline void pal_max_patch_f32(const float *input, float *output, PalPatch patch, float low,
+                                     float high) {
+  PAL_FOLD_PATCH(float, float, -FLT_MAX, (x > value ? x : value), pal_clamp_f32(value, low, high));
+}
+
+PAL_POOL_KERNEL(average_pool_f32, PalPoolFloatParams, float, pal_average_patch_f32)
+PAL_POOL_KERNEL(max_pool_f32, PalPoolFloatParams, float, pal_max_patch_f32)

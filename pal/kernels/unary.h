@@ -1,0 +1,53 @@
+/* Functions of one quantized tensor. Those that keep the item's size may work in place. */
+#ifndef PAL_KERNELS_UNARY_H
+#define PAL_KERNELS_UNARY_H
+
+#include "kernels/requantization.h"
+
+typedef struct {
+  PalRef input, output;
+  int32_t count;
+  PalRef table; /* 256 bytes, by the input's bits as an unsigned number */
+} PalLookupParams;
+
+typedef struct {
+  PalRef input, output;
+  int32_t count;
+} PalFlipSignParams;
+
+typedef struct {
+  PalRef input, output;
+  int32_t count, zero_point;
+  PalRequantization to;
+} PalRequantizeParams;
+
+/* Like requantizing, but inputs below the zero point have a multiplier and signs of their own. */
+typedef struct {
+  PalRef input, output;
+  int32_t count, zero_point;
+  PalRequantization to;
+  PalMultiplier below;
+  int32_t below_signs[2]; /* 1 or -1, applied before and after that multiplier */
+} PalRectifyParams;
+
+/* The table's argument is input * multiplier / 2^shift, rounded. */
+typedef struct {
+  PalRef input, output;
+  int32_t count, multiplier, shift;
+} PalSquashParams;
+
+PAL_KERNEL pal_lookup_u8(const PalMemory *memory, const PalLookupParams *p);
+/* Between uint8 and int8, whose zero points are 128 apart. */
+PAL_KERNEL pal_flip_sign_u8(const PalMemory *memory, const PalFlipSignParams *p);
+PAL_KERNEL pal_requantize_s8_s16(const PalMemory *memory, const PalRequantizeParams *p);
+PAL_KERNEL pal_requantize_s8_s32(const PalMemory *memory, const PalRequantizeParams *p);
+PAL_KERNEL pal_requantize_s16_s8(const PalMemory *memory, const PalRequantizeParams *p);
+PAL_KERNEL pal_requantize_s16_s16(const PalMemory *memory, const PalRequantizeParams *p);
+PAL_KERNEL pal_requantize_s16_s32(const PalMemory *memory, const PalRequantizeParams *p);
+PAL_KERNEL pal_requantize_s32_s8(const PalMemory *memory, const PalRequantizeParams *p);
+PAL_KERNEL pal_requantize_s32_s16(const PalMemory *memory, const PalRequantizeParams *p);
+PAL_KERNEL pal_rectify_s16(const PalMemory *memory, const PalRectifyParams *p);
+PAL_KERNEL pal_logistic_s16(const PalMemory *memory, const PalSquashParams *p);
+PAL_KERNEL pal_tanh_s16(const PalMemory *memory, const PalSquashParams *p);
+
+#endif

@@ -1,0 +1,31 @@
+/* Functions of 32-bit fixed-point numbers, rounded as TFLite Micro rounds them. */
+#ifndef PAL_Q31_MATH_H
+#define PAL_Q31_MATH_H
+
+#include "fixed_point.h"
+
+/* 31 for zero. */
+static inline int32_t pal_count_leading_zeros(uint32_t value) {
+  int32_t zeros = 0;
+  for (int32_t bits = 16; bits > 0; bits >>= 1) {
+    if (value >> (32 - bits) == 0) value <<= bits, zeros += bits;
+  }
+  return zeros;
+}
+
+PAL_INLINE int32_t pal_saturating_shift_left(int32_t value, int32_t bits) {
+  const int32_t limit = INT32_MAX >> bits;
+  return value > limit ? INT32_MAX : value < -limit ? INT32_MIN : value * (1 << bits);
+}
+
+/* 1 / x in Q0.31, for x in [1, 2) as an unsigned Q1.31: three Newton steps from 48/17 - 32/17 d. */
+static inline int32_t pal_reciprocal_q31(uint32_t x) {
+  const int32_t half = (int32_t)(x >> 1 | 1u << 30);
+  int32_t estimate = 1515870810 + pal_multiply_high(half, -1010580540);
+  for (int32_t step = 0; step < 3; ++step) {
+    estimate += 4 * pal_multiply_high(estimate, (1 << 29) - pal_multiply_high(half, estimate));
+  }
+  return pal_saturating_shift_left(estimate, 1);
+}
+
+#endif
