@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from luci_py.graph import Array, Shape
-from luci_py.ops.node import Lowering, Node, Operands
+from luci_py.ops.node import Lowering, Node
 from luci_py.ops.registry import footprint, operator
 from luci_py.ops.scaling import SUFFIX
 from luci_py.ops.weights import check_matrix, layer_of, matrix_of
-from luci_py.ops.windows import window_of
+from luci_py.ops.windows import filter_window
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.matrix import Matrix
 from luci_py.plan.native import Struct
@@ -15,13 +15,8 @@ from luci_py.plan.steps import Ref
 from luci_py.plan.window import Window, checked_window
 
 
-def _window(node: Operands) -> Window:
-    _, taps_y, taps_x, _ = node.require_rank(node.input(1), 4)
-    return window_of(node, taps_y, taps_x)
-
-
 def _conv_shapes(node: Node) -> list[Shape]:
-    window = _window(node)
+    window = filter_window(node)
     channels, _, _, group_depth = node.input(1).shape
     groups, rest = divmod(window.channels, group_depth or window.channels + 1)
     node.require(
@@ -72,11 +67,11 @@ def emit_conv(node: Lowering, matrix: Matrix, window: Window, source: Ref, outpu
 @operator("CONV_2D", shapes=_conv_shapes, types="float32 int8 int16")
 def _lower_conv(node: Lowering) -> None:
     matrix = matrix_of(node, layer_of(node))
-    emit_conv(node, matrix, _window(node), node.ref(node.input(0)), node.ref(node.output()))
+    emit_conv(node, matrix, filter_window(node), node.ref(node.input(0)), node.ref(node.output()))
 
 
 def _depthwise_shapes(node: Node) -> list[Shape]:
-    window = _window(node)
+    window = filter_window(node)
     one, _, _, channels = node.input(1).shape
     node.require(
         one == 1 and window.channels > 0 and channels % window.channels == 0,
@@ -99,7 +94,7 @@ def emit_depthwise(
 @operator("DEPTHWISE_CONV_2D", shapes=_depthwise_shapes, types="float32 int8 int16")
 def _lower_depthwise(node: Lowering) -> None:
     matrix = matrix_of(node, layer_of(node))
-    emit_depthwise(node, matrix, _window(node), node.ref(node.input(0)), node.ref(node.output()))
+    emit_depthwise(node, matrix, filter_window(node), node.ref(node.input(0)), node.ref(node.output()))
 
 
 def _images(

@@ -17,6 +17,12 @@ def window_of(node: Operands, taps_y: int, taps_x: int) -> Window:
     return Window(batches, channels, y, x)
 
 
+def filter_window(node: Operands) -> Window:
+    """The window of a convolution, whose input 1 is [_, y, x, _]."""
+    _, taps_y, taps_x, _ = node.require_rank(node.input(1), 4)
+    return window_of(node, taps_y, taps_x)
+
+
 def _axis(node: Operands, name: str, size: int, taps: int, fused: tuple[int, int]) -> WindowAxis:
     stride = node.option(f"stride_{name}", 0)
     dilation = node.option(f"dilation_{name}_factor", 1)

@@ -1,0 +1,64 @@
+"""The least and the greatest value that each channel of an integer layer can take."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from luci_py.graph import Array
+from luci_py.plan.matrix import Matrix
+
+
+class Bounds(NamedTuple):
+    """Raw values, as int64, for each channel."""
+
+    low: Array
+    high: Array
+
+    @classmethod
+    def of_type(cls, dtype: str, channels: int) -> Bounds:
+        """What is known of any tensor."""
+        limits = np.iinfo(dtype)
+        return cls(np.full(channels, limits.min, np.int64), np.full(channels, limits.max, np.int64))
+
+
+def output_bounds(m: Matrix, source: Bounds, is_padded: bool, is_depthwise: bool) -> Bounds:
+    """Of a layer with constant weights, [channels, taps, input channels] or [taps, channels]."""
+    assert isinstance(m.weights, np.ndarray)
+    low, high = source.low - m.input_zero_point, source.high - m.input_zero_point
+    if is_padded:
+        low, high = np.minimum(low, 0), np.maximum(high, 0)
+    # Each term is within |w| * (high - low) / 2 of w * (high + low) / 2.
+    weights = m.weights.astype(np.int16)
+    if is_depthwise:
+        middle, reach = weights.sum(0) * (high + low), np.abs(weights).sum(0) * (high - low)
+    else:
+        middle = np.einsum("otc,c->o", weights, high + low)
+        reach = np.einsum("otc,c->o", np.abs(weights), high - low)
+    sums = np.stack([middle - reach, middle + reach]) // 2
+    bias = m.bias if isinstance(m.bias, np.ndarray) else np.zeros(1, np.int64)
+    significands, exponents = m.channel_multipliers().astype(np.int64).T
+    # Scaling keeps the order of sums only as long as nothing wraps.
+    largest = np.abs(sums + bias.astype(np.float64)).max(0)
+    if m.sum_bits == 32:
+        is_ordered = largest * 2.0 ** np.maximum(exponents, 0) < 2**30
+    else:
+        is_ordered = largest * 2.0 ** np.maximum(exponents, -17) < 2**30
+    scale = _scale if m.sum_bits == 32 else _scale_s64
+    scaled = scale(np.where(is_ordered, sums + bias, 0), significands, exponents)
+    ends = np.clip(scaled + m.output_zero_point, m.output_min, m.output_max)
+    return Bounds(*np.where(is_ordered, ends, [[m.output_min], [m.output_max]]))
+
+
+def _scale(sums: Array, significands: Array, exponents: Array) -> Array:
+    """`pal_scale`."""
+    high = ((sums << np.maximum(exponents, 0)) * significands + (1 << 30)) >> 31
+    bits = np.maximum(-exponents, 0)
+    return np.asarray(np.sign(high) * ((np.abs(high) + (np.int64(1) << bits >> 1)) >> bits))
+
+
+def _scale_s64(sums: Array, significands: Array, exponents: Array) -> Array:
+    """`pal_scale_s64`."""
+    reduced, bits = np.minimum((significands + 0x8000) >> 16, 0x7FFF), 15 - exponents
+    return np.asarray((sums * reduced + (np.int64(1) << (bits - 1))) >> bits)
