@@ -44,13 +44,13 @@ def operands(rng, source, shape, output_shape, axis=0, weights_dtype=None, **cho
     if dtype == "float32":
         bias, output = const(rng.standard_normal(channels), dtype), tensor(output_shape)
     else:
-        unit = source.scale * weights.quantization.scales.astype(np.float64)
         spread = math.sqrt(depth) * 2.0 ** (8 * source.itemsize - 2)
         spread *= np.abs(weights.data.astype(float) - weights.zero_point).mean() + 1
         bias_dtype = "int32" if dtype != "int16" else pick(rng, ["int32", "int64"])
         values = np.clip(rng.standard_normal(channels) * spread, -(2**30), 2**30)
-        bias = const(values, choices.get("bias_dtype", bias_dtype), unit)
-        magnitude = spread * unit.mean() * 2.0 ** rng.uniform(0, 4)
+        magnitude, scales = 2.0 ** rng.uniform(-1, 5), weights.quantization.scales
+        scales *= magnitude / (spread * source.scale * scales.mean() * 2.0 ** rng.uniform(0, 4))
+        bias = const(values, choices.get("bias_dtype", bias_dtype), source.scale * scales)
         output = activations(rng, output_shape, dtype, magnitude)
     if not choices.get("is_constant", rng.random() < 0.9):
         _make_input(pick(rng, [weights, bias] if weights_dtype != "int4" else [bias]))
