@@ -94,7 +94,9 @@ def emit_depthwise(
 @operator("DEPTHWISE_CONV_2D", shapes=_depthwise_shapes, types="float32 int8 int16")
 def _lower_depthwise(node: Lowering) -> None:
     matrix = matrix_of(node, layer_of(node))
-    emit_depthwise(node, matrix, filter_window(node), node.ref(node.input(0)), node.ref(node.output()))
+    emit_depthwise(
+        node, matrix, filter_window(node), node.ref(node.input(0)), node.ref(node.output())
+    )
 
 
 def _images(
