@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,11 @@ import numpy as np
 from luci_py.compiler.messages import located, refuse_all
 from luci_py.compiler.support import entry_for
 from luci_py.errors import LuciError, ModelError, UnsupportedError
-from luci_py.graph import Graph, Operator, Tensor
+from luci_py.graph import Graph, Operator, Subgraph, Tensor
 from luci_py.ops.copying import fill_params
+from luci_py.ops.index_terms import IndexTracer
 from luci_py.ops.node import Lowering
+from luci_py.ops.padding import real_zero
 from luci_py.plan.settings import Settings
 from luci_py.plan.steps import Buffer, Label, Ref, Source, Step, constant, scratch
 from luci_py.plan.target import target_named
@@ -42,6 +44,12 @@ def entry_subgraphs(graph: Graph) -> list[int]:
     return list(dict.fromkeys([0, *(signature.subgraph for signature in graph.signatures)]))
 
 
+def file_subgraph(graph: Graph, index: int) -> int:
+    """The file's subgraph of which this one is a copy, made for a second call; or else itself."""
+    original: int = graph.extras.get("copied_subgraphs", {}).get(index, index)
+    return original
+
+
 def lower(graph: Graph, settings: Settings) -> Draft:
     """Lower every entry subgraph; an error lists all the operators that are unsupported."""
     draft = Draft(graph, settings)
@@ -64,6 +72,9 @@ class Draft:
         self.states: dict[object, Placed] = {}
         self.traces: dict[int, Placed] = {}
         self.problems: list[tuple[Source, str]] = []
+        self.tracers: dict[Subgraph, IndexTracer] = {}
+        self._initialisers: set[int] = set()
+        self._exit: Label | None = None
         self._code = self.reset.code
         self._refs: dict[Tensor, Ref] = {}
         self._constants: dict[Tensor, Ref] = {}
@@ -73,7 +84,7 @@ class Draft:
     def add_entry(self, index: int) -> None:
         """Lower a subgraph that is invoked from outside."""
         subgraph = self.graph.subgraphs[index]
-        self._code, self._refs = [], {}
+        self._code, self._refs, self._exit = [], {}, None
 
         def placed(i: int) -> Placed:
             self.kept[index, i] = Placed(subgraph.tensors[i], i, self.ref(subgraph.tensors[i]))
@@ -82,7 +93,11 @@ class Draft:
         inputs = [placed(i) for i in subgraph.inputs]
         for op in subgraph.operators:
             self._lower_operator(op, index)
-        self.entries[index] = Routine(self._code, inputs, [placed(i) for i in subgraph.outputs])
+        outputs = [placed(i) for i in subgraph.outputs]
+        if self._exit:
+            outputs = [self._hold(output, index) for output in outputs]
+            self.place(self._exit)
+        self.entries[index] = Routine(self._code, inputs, outputs)
         if self.states or self.settings.keep_tensors:
             for i, tensor in enumerate(subgraph.tensors):
                 if tensor in self.states:
@@ -115,25 +130,38 @@ class Draft:
     def place(self, label: Label) -> None:
         self._code.append(label)
 
-    def inline(self, subgraph: int, inputs: Sequence[Ref]) -> list[Ref]:
+    def inline(
+        self,
+        subgraph: int,
+        inputs: Sequence[Ref | None],
+        wanted: Iterable[int] | None = None,
+        fixed: Mapping[int, Ref] | None = None,
+    ) -> list[Ref]:
         self._depth += 1
-        self.settings.limits.check("nesting", self._depth, "the nesting of subgraphs")
         body, outer = self.graph.subgraphs[subgraph], self._refs
-        self._refs = {body.tensors[i]: ref for i, ref in zip(body.inputs, inputs, strict=True)}
+        places = [*zip(body.inputs, inputs, strict=True)]
+        places += [(body.outputs[position], ref) for position, ref in (fixed or {}).items()]
+        self._refs = {body.tensors[i]: ref for i, ref in places if ref}
         for op in body.operators:
             self._lower_operator(op, subgraph)
-        outputs = [self.ref(body.tensors[i]) for i in body.outputs]
+        indices = body.outputs if wanted is None else [body.outputs[n] for n in wanted]
+        outputs = [self.ref(body.tensors[i]) for i in indices]
         self._refs = outer
         self._depth -= 1
         return outputs
 
-    @contextlib.contextmanager
-    def at_reset(self) -> Iterator[None]:
-        outer, self._code = self._code, self.reset.code
-        try:
-            yield
-        finally:
+    def run_at_reset(self, subgraph: int) -> None:
+        if subgraph not in self._initialisers:
+            self._initialisers.add(subgraph)
+            outer, self._code = self._code, self.reset.code
+            self.inline(subgraph, [])
             self._code = outer
+
+    def early_exit(self) -> Label:
+        if self._depth:
+            raise UnsupportedError("it cannot end an invoke from inside a called subgraph")
+        self._exit = self._exit or Label()
+        return self._exit
 
     def state(self, key: object, like: Tensor, initial: Any = 0) -> Ref:
         if key not in self.states:
@@ -154,10 +182,21 @@ class Draft:
         self.traces[source.operators[0]] = Placed(like, -1, scratch(like.nbytes, like.name))
         return self.traces[source.operators[0]].ref
 
+    def _hold(self, output: Placed, subgraph: int) -> Placed:
+        """Move an output to the state, where an invoke that ends early cannot disturb it."""
+        tensor = replace(output.tensor, is_variable=False, data=None)
+        held = self.state((output.tensor, "held"), tensor, real_zero(tensor))
+        params = {"input": output.ref, "output": held, "bytes": tensor.nbytes}
+        self.append(Step("copy", params, Source(subgraph, (), "inputs and outputs")))
+        self._refs[output.tensor] = held
+        self.kept[subgraph, output.tensor_index] = output._replace(ref=held)
+        return output._replace(ref=held)
+
     def _lower_operator(self, op: Operator, subgraph: int) -> None:
         entry = entry_for(op, self.settings)
         assert entry is not None
         node = Lowering(op, subgraph, self)
+        node.source = node.source._replace(subgraph=file_subgraph(self.graph, subgraph))
         try:
             self._count()
             if not entry.is_pure or any(tensor.size for tensor in node.outputs()):

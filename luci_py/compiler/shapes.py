@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from luci_py.compiler.linker import link
-from luci_py.compiler.lowering import entry_subgraphs, lower
+from luci_py.compiler.lowering import entry_subgraphs, file_subgraph, lower
 from luci_py.compiler.messages import located
 from luci_py.compiler.range_check import start_machine
 from luci_py.compiler.support import entry_for
 from luci_py.errors import LuciError, ModelError, UnsupportedError
-from luci_py.graph import ABSENT, Graph, Operator, Shape, Subgraph, Tensor
+from luci_py.graph import ABSENT, Array, Graph, Operator, Shape, Subgraph, Tensor
 from luci_py.limits import MAX_RANK
+from luci_py.ops.index_terms import IndexTracer
 from luci_py.ops.node import Node
 from luci_py.ops.registry import ANY_TYPE
 from luci_py.plan.settings import Settings
@@ -21,7 +22,11 @@ from luci_py.plan.steps import Source
 
 
 def resolve_shapes(graph: Graph, settings: Settings) -> None:
-    """Edit `graph` in place. Subgraphs that nothing calls lose their operators."""
+    """Edit `graph` in place.
+
+    Subgraphs that nothing calls lose their operators. One that is called twice gets a copy for the
+    second call, so that each call has its own shapes and constants.
+    """
     resolver = _Resolver(graph, settings)
     for index in entry_subgraphs(graph):
         subgraph = graph.subgraphs[index]
@@ -30,7 +35,7 @@ def resolve_shapes(graph: Graph, settings: Settings) -> None:
             for i in subgraph.inputs
         ]
         try:
-            resolver.resolve(index, shapes)
+            resolver.enter(index, shapes, [None] * len(shapes))
             for i in (*subgraph.inputs, *subgraph.outputs):
                 if (tensor := subgraph.tensors[i]).dtype not in ANY_TYPE.split():
                     raise UnsupportedError(
@@ -39,7 +44,7 @@ def resolve_shapes(graph: Graph, settings: Settings) -> None:
         except LuciError as error:
             raise located(error, graph.origin, Source(index, (), "inputs and outputs")) from None
     for index, subgraph in enumerate(graph.subgraphs):
-        if index not in resolver.input_shapes:
+        if index not in resolver.used:
             subgraph.operators = []
 
 
@@ -47,41 +52,83 @@ class _Resolver:
     def __init__(self, graph: Graph, settings: Settings) -> None:
         self.graph = graph
         self.settings = settings
-        self.input_shapes: dict[int, list[Shape]] = {}
+        self.tracers: dict[Subgraph, IndexTracer] = {}
+        self.variables: dict[str, Tensor] = {}
+        self.used = set(entry_subgraphs(graph))
+        has_calls = len(graph.subgraphs) > 1
+        self._originals = [s.copy() if has_calls else s for s in graph.subgraphs]
+        self._without_arguments: dict[int, int] = {}
+        self._copied = 0
         self._callers: list[int] = []
         self._folded_bytes = 0
         self._folded_work = 0
 
-    def resolve(self, subgraph: int, input_shapes: Sequence[Shape]) -> Subgraph:
-        if not 0 <= subgraph < len(self.graph.subgraphs):
+    def callee(self, subgraph: int) -> Subgraph:
+        if not 0 <= subgraph < len(self._originals):
             raise ModelError(f"it calls subgraph {subgraph}, which does not exist")
-        if subgraph in self._callers:
-            raise UnsupportedError(f"subgraph {subgraph} calls itself")
-        body, shapes = self.graph.subgraphs[subgraph], list(input_shapes)
-        if len(shapes) != len(body.inputs):
-            raise ModelError(
-                f"subgraph {subgraph} takes {len(body.inputs)} inputs, not {len(shapes)}"
-            )
-        if subgraph in self.input_shapes:
-            if self.input_shapes[subgraph] != shapes:
-                raise UnsupportedError(f"subgraph {subgraph} is called with two sets of shapes")
-            return body
-        self.settings.limits.check("nesting", len(self._callers), "the nesting of subgraphs")
-        self.input_shapes[subgraph] = shapes
-        self._callers.append(subgraph)
-        self._walk(subgraph, shapes)
-        self._callers.pop()
-        return body
+        return self._originals[subgraph]
 
-    def _walk(self, index: int, input_shapes: list[Shape]) -> None:
+    def call(self, subgraph: int, arguments: Sequence[Tensor], known: Sequence[bool]) -> int:
+        original = self.callee(subgraph)
+        if file_subgraph(self.graph, subgraph) in self._callers:
+            raise UnsupportedError(f"subgraph {subgraph} calls itself")
+        if len(arguments) != len(original.inputs) or len(set(original.inputs)) != len(arguments):
+            raise ModelError(f"subgraph {subgraph} does not take {len(arguments)} inputs")
+        self.settings.limits.check("nesting", len(self._callers), "the nesting of subgraphs")
+        if subgraph in self._without_arguments:
+            return self._without_arguments[subgraph]
+        index = self._copy(subgraph) if subgraph in self.used else subgraph
+        self.used.add(index)
+        body = self.graph.subgraphs[index]
+        for i, argument in zip(body.inputs, arguments, strict=True):
+            parameter = body.tensors[i]
+            if parameter.dtype == "int4" and argument.data is not None:
+                parameter.dtype = "int8"
+            if parameter.dtype != argument.dtype:
+                raise ModelError(
+                    f"subgraph {subgraph} takes {parameter.dtype}, "
+                    f"but {argument.name!r} is {argument.dtype}"
+                )
+            if argument.dtype == "resource":
+                parameter.name = argument.name
+        values = [
+            argument.data if is_known and not argument.is_variable else None
+            for argument, is_known in zip(arguments, known, strict=True)
+        ]
+        self.enter(index, [argument.shape for argument in arguments], values)
+        if not arguments:
+            self._without_arguments[subgraph] = index
+        return index
+
+    def enter(self, index: int, shapes: Sequence[Shape], values: Sequence[Array | None]) -> None:
+        """Resolve a subgraph, given its inputs' shapes and the values of the constant ones."""
         subgraph = self.graph.subgraphs[index]
+        for i, shape, value in zip(subgraph.inputs, shapes, values, strict=True):
+            subgraph.tensors[i].data, subgraph.tensors[i].is_variable = value, False
+            self._set_shape(subgraph.tensors[i], shape)
+        self._callers.append(file_subgraph(self.graph, index))
+        self._walk(subgraph, self._callers[-1])
+        self._callers.pop()
+
+    def _copy(self, index: int) -> int:
+        graph, copy = self.graph, self._originals[index].copy()
+        self._copied += len(copy.tensors) + len(copy.operators) + 1
+        self.settings.limits.check("tensors", self._copied, "expanding its calls")
+        for i, tensor in enumerate(graph.subgraphs[index].tensors[: len(copy.tensors)]):
+            if tensor.is_variable:  # All calls share this state.
+                copy.tensors[i] = tensor
+        if len(graph.subgraphs) == len(self._originals):  # The caller's graph shares `extras`.
+            copies = dict(graph.extras.get("copied_subgraphs", {}))
+            graph.extras = {**graph.extras, "copied_subgraphs": copies}
+        graph.extras["copied_subgraphs"][len(graph.subgraphs)] = file_subgraph(graph, index)
+        graph.subgraphs.append(copy)
+        return len(graph.subgraphs) - 1
+
+    def _walk(self, subgraph: Subgraph, index: int) -> None:
         tensors = subgraph.tensors
         for tensor in tensors:
             if tensor.dtype == "int4" and tensor.data is not None:
                 tensor.dtype = "int8"
-        for i, shape in zip(subgraph.inputs, input_shapes, strict=True):
-            tensors[i].data, tensors[i].is_variable = None, False
-            self._set_shape(tensors[i], shape)
         ready = {i for i, t in enumerate(tensors) if t.data is not None or t.is_variable}
         ready.update(subgraph.inputs, [ABSENT])
         remaining = []

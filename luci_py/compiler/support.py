@@ -9,6 +9,7 @@ from luci_py.plan.settings import Settings
 from luci_py.plan.steps import Source
 
 _TENSOR_TYPES = {*ANY_TYPE.split(), "int4", "float16", "resource"}
+_TAKE_HANDLES = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "IF", "WHILE")
 
 _FOREIGN_OPERATORS = {
     "Flex": "it is a TensorFlow (Flex) operator, which no microcontroller runtime has; convert the "
@@ -40,6 +41,8 @@ def _problem(op: Operator, subgraph: Subgraph, settings: Settings) -> str | None
     for index in (*op.inputs, *op.outputs):
         if index != ABSENT and (dtype := subgraph.tensors[index].dtype) not in _TENSOR_TYPES:
             return f"{dtype} tensors are not supported; convert the model without them"
+        if index != ABSENT and dtype == "resource" and op.kind not in _TAKE_HANDLES:
+            return "it is given a variable's handle, where it needs a value"
     typed = op.inputs[entry.typed_input] if entry.typed_input < len(op.inputs) else ABSENT
     if entry.types and typed != ABSENT:
         dtype = subgraph.tensors[typed].dtype

@@ -22,18 +22,20 @@ def dense_strides(shape: Shape, itemsize: int) -> list[int]:
     return [math.prod(shape[axis + 1 :]) * itemsize for axis in range(len(shape))]
 
 
-def emit_copy(
+def copy_bytes(node: Lowering, source: Ref, destination: Ref, nbytes: int) -> None:
+    """Copy one run, unless it is empty or is there already."""
+    if nbytes and (source.buffer, source.offset) != (destination.buffer, destination.offset):
+        node.emit("copy", input=source, output=destination, bytes=nbytes)
+
+
+def copy_grid(
     node: Lowering,
-    source: Ref,
-    destination: Ref,
     shape: Sequence[int],
     source_strides: Sequence[int],
     destination_strides: Sequence[int],
     itemsize: int,
-) -> None:
-    """Copy a grid of items, in runs as long as the byte strides allow."""
-    if 0 in shape:
-        return
+) -> Params:
+    """The fields of a `strided_copy` that walk a grid in runs as long as the byte strides allow."""
     run = itemsize
     axes: list[tuple[int, int, int]] = []
     outermost_first = zip(shape, source_strides, destination_strides, strict=True)
@@ -46,11 +48,26 @@ def emit_copy(
             axes.append((count, from_stride, to_stride))
     if len(axes) > MAX_RANK:
         node.unsupported(f"it moves data along more than {MAX_RANK} axes")
-    if axes:
-        grid = {"run_bytes": run, "rank": len(axes), "axes": axes}
+    return {"run_bytes": run, "rank": len(axes) or 1, "axes": axes or [(1, 0, 0)]}
+
+
+def emit_copy(
+    node: Lowering,
+    source: Ref,
+    destination: Ref,
+    shape: Sequence[int],
+    source_strides: Sequence[int],
+    destination_strides: Sequence[int],
+    itemsize: int,
+) -> None:
+    """Copy a grid of items; the strides are in bytes."""
+    if 0 in shape:
+        return
+    grid = copy_grid(node, shape, source_strides, destination_strides, itemsize)
+    if grid["axes"][0][0] > 1:
         node.emit("strided_copy", input=source, output=destination, **grid)
     else:
-        node.emit("copy", input=source, output=destination, bytes=run)
+        copy_bytes(node, source, destination, grid["run_bytes"])
 
 
 def fill_params(destination: Ref, count: int, value: Any, dtype: str) -> Params:
@@ -67,18 +84,38 @@ def _copy_footprint(f: Footprint, p: Struct) -> None:
     f.write(p.output, p.bytes, over=[p.input])
 
 
-@footprint("strided_copy")
-def _strided_copy_footprint(f: Footprint, p: Struct) -> None:
+def _grid_spans(f: Footprint, p: Struct) -> list[list[int]]:
+    """[first byte, bytes] of a `PalStridedCopyParams`' input, and of its output."""
     f.require(1 <= p.rank <= MAX_RANK and p.run_bytes > 0)
     axes = list(p.axes[0 : p.rank])
     f.require(all(axis.count > 0 for axis in axes))
-    for touch, ref, reaches in (
-        (f.read, p.input, [(axis.count - 1) * axis.input_stride for axis in axes]),
-        (f.write, p.output, [(axis.count - 1) * axis.output_stride for axis in axes]),
-    ):
-        first = sum(reach for reach in reaches if reach < 0)
-        touch(ref, sum(map(abs, reaches)) + p.run_bytes, first=first)
     f.work = math.prod(axis.count for axis in axes) * (p.run_bytes + 4)
+    return [
+        [sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + p.run_bytes]
+        for reaches in (
+            [(axis.count - 1) * axis.input_stride for axis in axes],
+            [(axis.count - 1) * axis.output_stride for axis in axes],
+        )
+    ]
+
+
+@footprint("strided_copy")
+def _strided_copy_footprint(f: Footprint, p: Struct) -> None:
+    read, written = _grid_spans(f, p)
+    f.read(p.input, read[1], first=read[0])
+    f.write(p.output, written[1], first=written[0])
+
+
+@footprint("window_copy")
+def _window_copy_footprint(f: Footprint, p: Struct) -> None:
+    f.require(0 <= p.shift_count <= MAX_RANK and p.index_bytes in (4, 8))
+    shifts = list(p.shifts[0 : p.shift_count])
+    f.require(all(min(s.entry, s.last, s.wrap, s.stride) >= 0 for s in shifts))
+    f.read(p.corner, max((s.entry + 1 for s in shifts), default=0), p.index_bytes)
+    read, written = _grid_spans(f, p.copy)
+    (written if p.shifts_output else read)[1] += sum(s.last * s.stride for s in shifts)
+    f.read(p.copy.input, read[1], first=read[0])
+    f.write(p.copy.output, written[1], first=written[0])
 
 
 @footprint("fill")

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn, Protocol
 
 from luci_py.errors import ModelError, UnsupportedError
 from luci_py.graph import ABSENT, Array, Graph, Operator, Shape, Subgraph, Tensor
+from luci_py.ops.index_terms import IndexTracer
 from luci_py.plan.native import lib
 from luci_py.plan.settings import Settings
 from luci_py.plan.steps import HostCall, Label, Ref, Source, Step
@@ -19,9 +19,18 @@ class Resolver(Protocol):
 
     graph: Graph
     settings: Settings
+    tracers: dict[Subgraph, IndexTracer]
+    variables: dict[str, Tensor]
+    """For each resource variable, the first tensor that was read from it or assigned to it."""
 
-    def resolve(self, subgraph: int, input_shapes: Sequence[Shape]) -> Subgraph:
-        """Infer the shapes in a subgraph that this operator calls."""
+    def callee(self, subgraph: int) -> Subgraph:
+        """A subgraph that an operator names, as the file has it."""
+
+    def call(self, subgraph: int, arguments: Sequence[Tensor], known: Sequence[bool]) -> int:
+        """Resolve a subgraph for one call, and return the index of the result.
+
+        A constant argument stays one inside if it is `known` to be the same each time.
+        """
 
 
 class Program(Protocol):
@@ -30,6 +39,7 @@ class Program(Protocol):
     graph: Graph
     settings: Settings
     target: Target
+    tracers: dict[Subgraph, IndexTracer]
 
     def ref(self, tensor: Tensor) -> Ref:
         """Where a tensor is. An output gets a buffer of its own when it is first asked for."""
@@ -43,11 +53,23 @@ class Program(Protocol):
     def place(self, label: Label) -> None:
         """Put a label before the next step."""
 
-    def inline(self, subgraph: int, inputs: Sequence[Ref]) -> list[Ref]:
-        """Emit a subgraph's steps here, and return where its outputs are."""
+    def inline(
+        self,
+        subgraph: int,
+        inputs: Sequence[Ref | None],
+        wanted: Iterable[int] | None = None,
+        fixed: Mapping[int, Ref] | None = None,
+    ) -> list[Ref]:
+        """Emit a subgraph's steps here, and return where its outputs are, or the `wanted` ones.
 
-    def at_reset(self) -> AbstractContextManager[None]:
-        """While inside, steps go to the program that sets the initial state."""
+        A variable's handle has no place. `fixed` says where some outputs are to be computed.
+        """
+
+    def run_at_reset(self, subgraph: int) -> None:
+        """Add a subgraph, once, to the program that sets the initial state."""
+
+    def early_exit(self) -> Label:
+        """Where to jump in order to end the invoke, with its outputs left as they were."""
 
     def state(self, key: object, like: Tensor, initial: Any = 0) -> Ref:
         """The state called `key`, made on first use with the type and shape of `like`. A reset
@@ -65,6 +87,7 @@ class Operands:
         self.kind = op.kind
         self.subgraph = subgraph
         self.settings = settings
+        self._tracers: dict[Subgraph, IndexTracer] = {}
 
     def optional(self, position: int) -> Tensor | None:
         """An input, or None if it is left out."""
@@ -117,6 +140,12 @@ class Operands:
         self.require(len(values) == 1, f"its {role} has {len(values)} numbers, not one")
         return values[0]
 
+    def tracer(self) -> IndexTracer:
+        """What tells how this subgraph computes its run-time indices."""
+        if self.subgraph not in self._tracers:
+            self._tracers[self.subgraph] = IndexTracer(self.subgraph)
+        return self._tracers[self.subgraph]
+
     def axis(self, axis: int, rank: int) -> int:
         """An axis that may count from the end, as one that counts from the start."""
         self.require(-rank <= axis < rank, f"axis {axis} is outside a tensor of rank {rank}")
@@ -155,6 +184,7 @@ class Node(Operands):
 
     def __init__(self, op: Operator, subgraph: Subgraph, resolver: Resolver) -> None:
         super().__init__(op, subgraph, resolver.settings)
+        self._tracers = resolver.tracers
         self.resolver = resolver
 
 
@@ -163,6 +193,7 @@ class Lowering(Operands):
 
     def __init__(self, op: Operator, subgraph_index: int, program: Program) -> None:
         super().__init__(op, program.graph.subgraphs[subgraph_index], program.settings)
+        self._tracers = program.tracers
         self.program = program
         self.target = program.target
         self.source = Source(subgraph_index, op.sources, op.kind)

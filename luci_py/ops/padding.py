@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from luci_py.graph import Shape, Tensor
+from luci_py.graph import Array, Shape, Tensor
 from luci_py.ops.copying import fill_params
 from luci_py.ops.node import Lowering, Node, Operands, same_shape
 from luci_py.ops.registry import ANY_TYPE, operator
@@ -22,18 +22,22 @@ def margins(node: Operands, position: int, role: str, axes: int) -> list[tuple[i
     return list(zip(flat[::2], flat[1::2], strict=True))
 
 
-def fill_with_zero_point(node: Lowering, output: Tensor) -> None:
-    """Set a tensor to what stands for the real number zero."""
-    is_quantized = output.quantization and output.dtype in ("int8", "uint8")
-    zero = quantization_of(output)[1] if is_quantized else 0
-    node.emit("fill", **fill_params(node.ref(output), output.size, zero, output.dtype))
+def real_zero(tensor: Tensor) -> int:
+    """The raw value that stands for the real number zero."""
+    is_shifted = tensor.quantization and tensor.dtype in ("int8", "uint8")
+    return quantization_of(tensor)[1] if is_shifted else 0
+
+
+def emit_fill(node: Lowering, output: Tensor, value: Array | int) -> None:
+    """Set all of a tensor to one raw value."""
+    node.emit("fill", **fill_params(node.ref(output), output.size, value, output.dtype))
 
 
 def _fill_with(node: Lowering, output: Tensor, value: Tensor) -> None:
     node.require_type(value, output.dtype)
     node.require(value.size == 1, f"its value has shape {value.shape}, but must be one number")
     if isinstance(known := node.value(value), np.ndarray):
-        node.emit("fill", **fill_params(node.ref(output), output.size, known, output.dtype))
+        emit_fill(node, output, known)
     else:
         everywhere = replace(view_of(node, value), shape=(output.size,), strides=(0,))
         copy_view(node, everywhere, view_of(node, output, everywhere.shape))
@@ -61,7 +65,7 @@ def _lower_pad(node: Lowering) -> None:
     if value := node.optional(2):
         _fill_with(node, output, value)
     else:
-        fill_with_zero_point(node, output)
+        emit_fill(node, output, real_zero(output))
     copy_view(node, view_of(node, source), view_of(node, output).box(_interior(node)))
 
 
@@ -96,5 +100,4 @@ def _lower_fill(node: Lowering) -> None:
 @operator("ZEROS_LIKE", shapes=same_shape, types=ANY_TYPE, notes="raw zeros, as in TFLite Micro")
 def _lower_zeros_like(node: Lowering) -> None:
     require_one_type(node, node.input())
-    output = node.output()
-    node.emit("fill", **fill_params(node.ref(output), output.size, 0, output.dtype))
+    emit_fill(node, node.output(), 0)

@@ -19,3 +19,9 @@ def _host_call_footprint(f: Footprint, p: Struct) -> None:
         f.read(span.ref, span.bytes)
     for span in p.outputs[0 : p.output_count]:
         f.write(span.ref, span.bytes)
+
+
+@footprint("count_period")
+def _count_period_footprint(f: Footprint, p: Struct) -> None:
+    f.update(p.count, 1, 4)
+    f.write(p.is_due, 1)

@@ -8,6 +8,13 @@ typedef struct {
   PalRef unless; /* a bool that cancels the jump, or PAL_ABSENT */
 } PalJumpParams;
 
+/* Counts its calls, and says whether this one completes a period. */
+typedef struct {
+  PalRef count;  /* uint32 */
+  PalRef is_due; /* bool */
+  uint32_t period;
+} PalCountPeriodParams;
+
 typedef struct {
   PalRef ref;
   uint32_t bytes;
@@ -21,6 +28,7 @@ typedef struct {
 } PalHostCallParams;
 
 PAL_KERNEL pal_jump(const PalMemory *memory, const PalJumpParams *p);
+PAL_KERNEL pal_count_period(const PalMemory *memory, const PalCountPeriodParams *p);
 PAL_KERNEL pal_host_call(const PalMemory *memory, const PalHostCallParams *p);
 
 #endif

@@ -11,9 +11,7 @@ PAL_INLINE void pal_copy_runs(const uint8_t *from, uint8_t *to, PalCopyAxis axis
   }
 }
 
-PAL_KERNEL pal_strided_copy(const PalMemory *memory, const PalStridedCopyParams *p) {
-  const uint8_t *from = pal_in(memory, p->input);
-  uint8_t *to = pal_out(memory, p->output);
+static inline void pal_copy_grid(const uint8_t *from, uint8_t *to, const PalStridedCopyParams *p) {
   int32_t index[PAL_MAX_RANK] = {0};
   for (;;) {
     /* A constant length lets the compiler turn memcpy into one load and store. */
@@ -29,11 +27,68 @@ PAL_KERNEL pal_strided_copy(const PalMemory *memory, const PalStridedCopyParams 
       to -= index[axis] * p->axes[axis].output_stride;
       index[axis] = 0;
     }
-    if (axis >= p->rank) return PAL_OK;
+    if (axis >= p->rank) return;
     ++index[axis];
     from += p->axes[axis].input_stride;
     to += p->axes[axis].output_stride;
   }
+}
+
+PAL_KERNEL pal_strided_copy(const PalMemory *memory, const PalStridedCopyParams *p) {
+  pal_copy_grid(pal_in(memory, p->input), pal_out(memory, p->output), p);
+  return PAL_OK;
+}
+
+/* An index too wide for 32 bits comes back as one that is out of every range. */
+PAL_INLINE int32_t pal_index_at(const void *indices, int32_t index_bytes, int32_t position) {
+  if (index_bytes == 4) return ((const int32_t *)indices)[position];
+  if (index_bytes == 2) return ((const int16_t *)indices)[position];
+  const int64_t index = ((const int64_t *)indices)[position];
+  return index < INT32_MIN || index > INT32_MAX ? INT32_MIN : (int32_t)index;
+}
+
+PAL_KERNEL pal_window_copy(const PalMemory *memory, const PalWindowCopyParams *p) {
+  int32_t offset = 0;
+  for (int32_t i = 0; i < p->shift_count; ++i) {
+    const PalWindowShift *shift = &p->shifts[i];
+    int32_t index = pal_index_at(pal_in(memory, p->corner), p->index_bytes, shift->entry);
+    if (index < 0) index += shift->wrap;
+    if (index < 0 || index > shift->last) return PAL_INDEX_OUT_OF_RANGE;
+    offset += index * shift->stride;
+  }
+  const uint8_t *from = pal_in(memory, p->copy.input);
+  uint8_t *to = pal_out(memory, p->copy.output);
+  pal_copy_grid(from + (p->shifts_output ? 0 : offset), to + (p->shifts_output ? offset : 0),
+                &p->copy);
+  return PAL_OK;
+}
+
+PAL_INLINE PalStatus pal_gather_runs(const PalMemory *memory, const PalGatherParams *p,
+                                     int32_t run_bytes) {
+  const uint8_t *from = pal_in(memory, p->input);
+  const void *indices = pal_in(memory, p->indices);
+  uint8_t *to = pal_out(memory, p->output);
+  int32_t block_bytes = run_bytes;
+  for (int32_t axis = 0; axis < p->depth; ++axis) block_bytes *= p->lengths[axis];
+  for (int32_t block = 0; block < p->batches * p->outer; ++block, from += block_bytes) {
+    int32_t position = block / p->outer * p->count * p->depth;
+    for (int32_t i = 0; i < p->count; ++i, to += run_bytes) {
+      int32_t run = 0;
+      for (int32_t axis = 0; axis < p->depth; ++axis) {
+        const int32_t index = pal_index_at(indices, p->index_bytes, position++);
+        if (index < 0 || index >= p->lengths[axis]) return PAL_INDEX_OUT_OF_RANGE;
+        run = run * p->lengths[axis] + index;
+      }
+      memcpy(to, from + run * run_bytes, (size_t)run_bytes);
+    }
+  }
+  return PAL_OK;
+}
+
+PAL_KERNEL pal_gather(const PalMemory *memory, const PalGatherParams *p) {
+  if (p->run_bytes == 1) return pal_gather_runs(memory, p, 1);
+  if (p->run_bytes == 4) return pal_gather_runs(memory, p, 4);
+  return pal_gather_runs(memory, p, p->run_bytes);
 }
 
 PAL_KERNEL pal_fill(const PalMemory *memory, const PalFillParams *p) {

@@ -22,6 +22,29 @@ typedef struct {
   PalCopyAxis axes[PAL_MAX_RANK]; /* innermost first */
 } PalStridedCopyParams;
 
+/* Moves a window along one axis, by an index that is known only at run time. */
+typedef struct {
+  int32_t entry;  /* which of the corner's indices */
+  int32_t last;   /* the largest that keeps the window inside */
+  int32_t wrap;   /* added to a negative one */
+  int32_t stride; /* in bytes */
+} PalWindowShift;
+
+/* A strided copy whose input, or else output, is first moved to `corner`. */
+typedef struct {
+  PalStridedCopyParams copy;
+  PalRef corner;
+  int32_t index_bytes, shifts_output, shift_count;
+  PalWindowShift shifts[PAL_MAX_RANK];
+} PalWindowCopyParams;
+
+/* output[b][o][i] = input[b][o][indices[b][i][0]]...[indices[b][i][depth - 1]], a run of bytes. */
+typedef struct {
+  PalRef input, indices, output;
+  int32_t batches, outer, count, depth, run_bytes, index_bytes;
+  int32_t lengths[PAL_MAX_RANK]; /* of the axes that are indexed */
+} PalGatherParams;
+
 typedef struct {
   PalRef output;
   int32_t count, item_bytes;
@@ -30,6 +53,8 @@ typedef struct {
 
 PAL_KERNEL pal_copy(const PalMemory *memory, const PalCopyParams *p);
 PAL_KERNEL pal_strided_copy(const PalMemory *memory, const PalStridedCopyParams *p);
+PAL_KERNEL pal_window_copy(const PalMemory *memory, const PalWindowCopyParams *p);
+PAL_KERNEL pal_gather(const PalMemory *memory, const PalGatherParams *p);
 PAL_KERNEL pal_fill(const PalMemory *memory, const PalFillParams *p);
 
 #endif

@@ -1,0 +1,29 @@
+"""The options of TensorFlow Lite's own custom operators, which are a FlexBuffers map."""
+
+from __future__ import annotations
+
+import math
+import struct
+
+from luci_py.ops.node import Operands
+
+_DAMAGE = (ValueError, TypeError, IndexError, OverflowError, AssertionError, struct.error)
+
+
+def custom_number(node: Operands, name: str, default: float | None = None) -> float:
+    """A finite number or a flag. With no default, it must be there."""
+    from flatbuffers import flexbuffers
+
+    value = default
+    try:
+        if node.op.custom_options:
+            entry = flexbuffers.GetRoot(node.op.custom_options).AsMap[name]
+            if not entry.IsNull:
+                value = float(entry.Value) if entry.IsNumeric or entry.IsBool else math.nan
+    except KeyError:
+        pass
+    except _DAMAGE:
+        node.invalid("its custom options are damaged")
+    if value is None or not math.isfinite(value):
+        node.invalid(f"its option {name} is missing or is not a number")
+    return value
