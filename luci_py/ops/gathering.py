@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from luci_py.graph import Shape, Tensor
 from luci_py.limits import MAX_RANK
 from luci_py.ops.node import Lowering, Node, Operands
 from luci_py.ops.registry import ANY_TYPE, footprint, operator
+from luci_py.ops.scaling import SUFFIX, quantization_of
 from luci_py.ops.views import require_one_type
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.native import Struct
@@ -89,3 +91,28 @@ def _gathered_nd(node: Node) -> list[Shape]:
 @operator("GATHER_ND", shapes=_gathered_nd, types=ANY_TYPE, notes=_CHECKED)
 def _lower_gather_nd(node: Lowering) -> None:
     emit_gather(node, node.input(), node.input(1), node.output(), range(node.input(1).shape[-1]))
+
+
+def _looked_up(node: Node) -> list[Shape]:
+    table, (count,) = node.input(1), node.require_rank(node.input(), 1)
+    node.require(table.shape, "its table is a scalar")
+    hybrid = ["float32"] if table.dtype in ("int8", "int16") else []
+    node.require_type(node.output(), table.dtype, *hybrid)
+    return [(count, *table.shape[1:])]
+
+
+@operator(
+    "EMBEDDING_LOOKUP",
+    shapes=_looked_up,
+    types="float32 int8 int16",
+    typed_input=1,
+    notes=f"{_CHECKED}; a quantized table with one scale may give floats",
+)
+def _lower_embedding_lookup(node: Lowering) -> None:
+    table, output = node.input(1), node.output()
+    rows = output if table.dtype == output.dtype else replace(output, dtype=table.dtype)
+    emit_gather(node, table, node.input(), rows, range(1))
+    if rows is not output:
+        scale, zero_point = quantization_of(table)
+        ends = {"input": node.ref(rows), "output": node.ref(output), "count": output.size}
+        node.emit(f"dequantize_{SUFFIX[table.dtype]}", scale=scale, zero_point=zero_point, **ends)

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from luci_py.graph import Shape, Tensor
 from luci_py.ops.node import Lowering, Node, Operands
+from luci_py.ops.q31 import round_away
 from luci_py.ops.registry import ANY_TYPE, operator
+from luci_py.ops.scaling import quantization_of
 from luci_py.ops.views import View, copy_view, produce, require_one_type, view_of
+from luci_py.plan.steps import constant, scratch
 
 
 def _with_length(shape: Shape, axis: int, *length: int) -> Shape:
@@ -42,13 +47,36 @@ def _concatenated(node: Node) -> list[Shape]:
     return [_with_length(first.shape, axis, sum(part.shape[axis] for part in parts))]
 
 
-@operator("CONCATENATION", shapes=_concatenated, types=ANY_TYPE, notes="no fused activation")
+def _in_scale_of(node: Lowering, part: Tensor, output: Tensor) -> View:
+    """An 8-bit input is rescaled if it needs to be, by the float32 formula of LiteRT's uint8."""
+    is_scaled = part.dtype in ("int8", "uint8") and part.quantization and output.quantization
+    if not is_scaled or (part.scale, part.zero_point) == (output.scale, output.zero_point):
+        return view_of(node, part)
+    (scale, zero_point), (new_scale, new_zero_point) = map(quantization_of, (part, output))
+    raw = np.arange(256, dtype=np.uint8).view(part.dtype).astype(np.float32)
+    with np.errstate(all="ignore"):
+        ratio = np.float32(scale) * (np.float32(1) / np.float32(new_scale))
+        steps = np.nan_to_num(round_away(raw * ratio + np.float32(-zero_point) * ratio))
+    bounds = np.iinfo(part.dtype)
+    table = np.clip(steps + new_zero_point, bounds.min, bounds.max).astype(part.dtype)
+    rescaled = scratch(part.nbytes, part.name)
+    ends = {"input": node.ref(part), "output": rescaled, "count": part.size}
+    node.emit("lookup_u8", table=constant(table), **ends)
+    return View.dense(rescaled, part.shape, 1)
+
+
+@operator(
+    "CONCATENATION",
+    shapes=_concatenated,
+    types=ANY_TYPE,
+    notes="no fused activation; 8-bit inputs of another scale are rescaled",
+)
 def _lower_concatenation(node: Lowering) -> None:
     parts, output = [part for part in node.inputs() if part.size], node.output()
     axis = _option_axis(node, output)
     pieces = _pieces(view_of(node, output), axis, [part.shape[axis] for part in parts])
     for part, piece in zip(parts, pieces, strict=True):
-        copy_view(node, view_of(node, part), piece)
+        copy_view(node, _in_scale_of(node, part, output), piece)
 
 
 def _packed(node: Node) -> list[Shape]:

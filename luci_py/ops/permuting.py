@@ -48,7 +48,8 @@ def _broadcast(node: Node) -> list[Shape]:
     return [wanted]
 
 
-def _repeat(node: Lowering, shape: Sequence[int], repeated: Sequence[int]) -> None:
+def emit_repeat(node: Lowering, shape: Sequence[int], repeated: Sequence[int]) -> None:
+    """Make the output by seeing the input in `shape`, and repeating its axes of length 1."""
     view = view_of(node, node.input(), shape)
     strides = tuple(0 if n == 1 else step for n, step in zip(shape, view.strides, strict=True))
     produce(node, node.output(), replace(view, shape=tuple(repeated), strides=strides))
@@ -57,7 +58,7 @@ def _repeat(node: Lowering, shape: Sequence[int], repeated: Sequence[int]) -> No
 @operator("BROADCAST_TO", shapes=_broadcast, types=ANY_TYPE, notes="constant shape")
 def _lower_broadcast_to(node: Lowering) -> None:
     shape, wanted = node.input().shape, node.output().shape
-    _repeat(node, (1,) * (len(wanted) - len(shape)) + shape, wanted)
+    emit_repeat(node, (1,) * (len(wanted) - len(shape)) + shape, wanted)
 
 
 def _tiles(node: Operands) -> list[tuple[int, int]]:
@@ -74,4 +75,6 @@ def _tiled(node: Node) -> list[Shape]:
 @operator("TILE", shapes=_tiled, types=ANY_TYPE, notes="constant multiples")
 def _lower_tile(node: Lowering) -> None:
     tiles = _tiles(node)
-    _repeat(node, [n for _, length in tiles for n in (1, length)], [n for t in tiles for n in t])
+    emit_repeat(
+        node, [n for _, length in tiles for n in (1, length)], [n for t in tiles for n in t]
+    )
