@@ -171,6 +171,14 @@ def _strided_cuts(node: Operands) -> tuple[list[_Cut], Shape]:
     return cuts, (*result, *shape[len(cuts) :])
 
 
+def static_box(node: Operands) -> list[range] | None:
+    """The positions that a slice keeps along each axis, unless they depend on the run."""
+    cuts = _slice_cuts(node) if node.kind == "SLICE" else _strided_cuts(node)[0]
+    if any(cut.entry is not None for cut in cuts):
+        return None
+    return [*(cut.kept for cut in cuts), *map(range, node.input().shape[len(cuts) :])]
+
+
 def _strided_slice_shape(node: Node) -> list[Shape]:
     require_one_type(node, node.input())
     return [_strided_cuts(node)[1]]

@@ -9,7 +9,7 @@ from luci_py.compiler.passes import graph_pass
 from luci_py.graph import Graph, Operator, Subgraph, Tensor
 from luci_py.ops.node import Operands
 from luci_py.ops.padding import margins
-from luci_py.ops.slicing import _slice_box, _strided_box
+from luci_py.ops.slicing import static_box
 from luci_py.plan.settings import Settings
 
 _CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
@@ -88,12 +88,10 @@ def _keep_last_step(lstm: Operands, cut: Operands) -> None:
     if lstm.kind != "UNIDIRECTIONAL_SEQUENCE_LSTM":
         return
     sequence = cut.input()
-    box = _slice_box(cut) if cut.kind == "SLICE" else _strided_box(cut)[0]
-    box += map(range, sequence.shape[len(box) :])
     last = [range(length) for length in sequence.shape]
     time_axis = 0 if lstm.option("time_major", False) else 1
     last[time_axis] = last[time_axis][-1:]
-    if box == last:
+    if static_box(cut) == last:
         lstm.op.options["last_step_only"] = True
         sequence.shape = (sequence.shape[1 - time_axis], sequence.shape[2])
         cut.op.kind, cut.op.inputs, cut.op.options = "RESHAPE", cut.op.inputs[:1], {}
