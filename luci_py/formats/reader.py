@@ -19,13 +19,16 @@ _Source = TypeVar("_Source")
 _Item = TypeVar("_Item")
 
 
-def read_model(source: ModelSource, limits: Limits = DEFAULT_LIMITS) -> Graph:
+def read_model(
+    source: ModelSource, limits: Limits = DEFAULT_LIMITS, *, origin: str | None = None
+) -> Graph:
     """Read a TFLite or circle model, binary or as a C array, from a path or from bytes.
 
     Every index in the result is valid, and constants are decoded to their shape and type.
+    `origin` is what messages call the model, in place of its path.
     """
-    data = model_bytes(source, limits)
-    origin = origin_of(source)
+    origin = origin or origin_of(source)
+    data = model_bytes(source, limits, origin=origin)
     try:
         return _Reader(data, origin, limits).graph()
     except ModelError as error:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from luci_py.errors import InputError, LuciError, ModelError
-from luci_py.formats import foreign
+from luci_py.formats import foreign, saved_file
 from luci_py.formats.schema import IDENTIFIERS
 from luci_py.limits import DEFAULT_LIMITS, Limits
 
@@ -19,18 +19,25 @@ def origin_of(source: ModelSource) -> str:
     return os.fsdecode(source) if isinstance(source, str | os.PathLike) else "the model"
 
 
-def model_bytes(source: ModelSource, limits: Limits = DEFAULT_LIMITS) -> bytes:
-    """The flatbuffer that a path or bytes hold, whether in binary or as a C array."""
-    origin = origin_of(source)
+def source_bytes(source: ModelSource, limits: Limits) -> bytes:
+    """The bytes themselves, or those of the file."""
     if isinstance(source, str | os.PathLike):
-        data = _read_file(Path(origin), limits)
-    else:
-        try:
-            view = memoryview(source)
-        except TypeError:
-            raise InputError(f"a model is a path or bytes, not {type(source).__name__}") from None
-        limits.check("file_bytes", view.nbytes, origin)
-        data = source if isinstance(source, bytes) else view.tobytes()
+        return _read_file(Path(origin_of(source)), limits)
+    try:
+        view = memoryview(source)
+    except TypeError:
+        raise InputError(f"a model is a path or bytes, not {type(source).__name__}") from None
+    limits.check("file_bytes", view.nbytes, origin_of(source))
+    return source if isinstance(source, bytes) else view.tobytes()
+
+
+def model_bytes(
+    source: ModelSource, limits: Limits = DEFAULT_LIMITS, *, origin: str | None = None
+) -> bytes:
+    """The flatbuffer that a path or bytes hold: in binary, as a C array or in a saved plan."""
+    origin, data = origin or origin_of(source), source_bytes(source, limits)
+    if data.startswith(saved_file.MAGIC):
+        data = saved_file.split(data, origin).model
     if data[4:8] in IDENTIFIERS.values():
         return data
     from luci_py.formats import c_array

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -114,6 +115,14 @@ class Interpreter(LiteRTFace):
         with self._session.turn:
             for view, array in zip(views, arrays, strict=True):
                 view[...] = array
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model with its plan, for `Interpreter` to load without compiling."""
+        from luci_py.formats.atomic import write_atomically
+        from luci_py.runtime.saved_plan import pack
+
+        self.allocate_tensors()
+        write_atomically(path, pack(self._model.content, self._model.settings, self._session.plan))
 
     def _results(self, outputs: list[Array], dequantize: bool) -> Any:
         if dequantize:

@@ -19,7 +19,6 @@ from luci_py.runtime.arrays import exactly_fitting
 from luci_py.runtime.details import operator_details, tensor_details
 from luci_py.runtime.loading import LoadedModel
 from luci_py.runtime.session import Session
-from luci_py.runtime.sharing import Handovers
 from luci_py.runtime.signatures import SignatureRunner
 
 _start = lib.luci_start
@@ -39,7 +38,6 @@ class LiteRTFace:
 
     def __init__(self, model: LoadedModel, session: Session, arena_size: int | None) -> None:
         self._arena_size = arena_size
-        self._handovers = Handovers()
         self._resized: dict[tuple[int, int], Shape] = {}
         self._adopt(model, session)
 
@@ -52,7 +50,7 @@ class LiteRTFace:
             )
         self._model, self._session = model, session
         # `set_tensor` and `invoke` are timed in fractions of a microsecond, so all is at hand.
-        self._lock = session.turn.lock
+        self._turn, self._lock = session.turn, session.turn.lock
         self._main = (machine.handle, plan.main.steps.start, plan.main.steps.stop)
         self._views = {key: machine.view(slot) for key, slot in plan.kept.items()}
         self._writable = {
@@ -65,7 +63,7 @@ class LiteRTFace:
         """Plan again if an input was resized, which also resets the state."""
         if self._resized:
             shapes, self._resized = {**self._model.settings.input_shapes, **self._resized}, {}
-            with self._session.turn:
+            with self._turn:
                 model = self._model.with_settings(input_shapes=shapes)
                 self._adopt(model, model.compile())
 
@@ -83,7 +81,7 @@ class LiteRTFace:
         if self._resized:
             self.allocate_tensors()
         if not self._lock.acquire(False):
-            raise self._session.turn.refusal()
+            raise self._turn.refusal()
         try:
             try:
                 view = self._writable[tensor_index]
@@ -92,10 +90,10 @@ class LiteRTFace:
                 fits = False
             if not fits:
                 view, value = self._checked_for_setting(tensor_index, value)
-            handovers = self._handovers
-            if handovers.user != get_ident():
-                handovers.before_set(get_ident())
-            handovers.has_invoked = False
+            turn = self._turn
+            if turn.user != get_ident():
+                turn.before_set(get_ident(), len(self._session.plan.main.inputs))
+            turn.has_invoked = False
             view[...] = value
         finally:
             self._lock.release()
@@ -105,12 +103,12 @@ class LiteRTFace:
         if self._resized:
             self.allocate_tensors()
         if not self._lock.acquire(False):
-            raise self._session.turn.refusal()
+            raise self._turn.refusal()
         try:
-            handovers = self._handovers
-            if handovers.user != get_ident():
-                handovers.before_invoke(get_ident())
-            handovers.has_invoked = True
+            turn = self._turn
+            if turn.user != get_ident():
+                turn.before_invoke(get_ident())
+            turn.has_invoked = True
             if status := _start(*self._main):
                 self._session.machine.finish(status)
         finally:
@@ -119,9 +117,9 @@ class LiteRTFace:
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Array:
         """A copy of an input, output, state or constant, or of any tensor if all are preserved."""
         view = self._view(tensor_index, subgraph_index)
-        with self._session.turn:
-            if self._handovers.user != get_ident():
-                self._handovers.before_get(get_ident())
+        with self._turn:
+            if self._turn.user != get_ident():
+                self._turn.before_get(get_ident())
             return view.copy()
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:

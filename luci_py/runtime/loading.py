@@ -6,8 +6,8 @@ import functools
 from typing import Any
 
 from luci_py.compiler import Settings, compile_graph, resolve
-from luci_py.formats import ModelSource, read_model
-from luci_py.formats.source import model_bytes, origin_of
+from luci_py.formats import ModelSource, read_model, saved_file
+from luci_py.formats.source import origin_of, source_bytes
 from luci_py.graph import Graph
 from luci_py.runtime.session import Session
 
@@ -23,7 +23,7 @@ class LoadedModel:
     @functools.cached_property
     def graph(self) -> Graph:
         """As the file has it."""
-        return read_model(self.content, self.settings.limits)
+        return read_model(self.content, self.settings.limits, origin=self.origin)
 
     @functools.cached_property
     def resolved(self) -> Graph:
@@ -45,8 +45,15 @@ def load(
     source: ModelSource, settings: Settings, arithmetic: str | None
 ) -> tuple[LoadedModel, Session]:
     """Open a model or a saved plan. With no `arithmetic`, a saved plan keeps its own."""
-    origin, content = origin_of(source), model_bytes(source, settings.limits)
-    chosen = settings.arithmetic if arithmetic is None else arithmetic
-    model = LoadedModel(content, origin, settings._replace(arithmetic=chosen))
-    model.graph = read_model(source, settings.limits)
-    return model, model.compile()
+    origin, content = origin_of(source), source_bytes(source, settings.limits)
+    if not content.startswith(saved_file.MAGIC):
+        chosen = settings.arithmetic if arithmetic is None else arithmetic
+        model = LoadedModel(content, origin, settings._replace(arithmetic=chosen))
+        return model, model.compile()
+    from luci_py.runtime.saved_plan import SavedPlan
+
+    saved = SavedPlan.unpack(content, origin)
+    chosen = saved.arithmetic if arithmetic is None else arithmetic
+    settings = settings._replace(arithmetic=chosen, input_shapes=saved.input_shapes)
+    model, plan = LoadedModel(saved.model, origin, settings), saved.plan_for(settings)
+    return model, model.compile() if plan is None else Session(plan, settings.limits)

@@ -41,6 +41,7 @@ class Session:
         entry = entry or self.plan.main
         arrays = self._fit(inputs, entry, many=False)
         with self.turn:
+            self.turn.before_run()
             for slot, array in zip(entry.inputs, arrays, strict=True):
                 self.machine.view(slot)[...] = array
             self.machine.run(entry.steps)
@@ -71,6 +72,7 @@ class Session:
         slots = entry.outputs if capture is None else capture
         results = [np.empty((samples, *slot.shape), slot.dtype) for slot in slots]
         with self.turn:
+            self.turn.before_run()
             captures = list(zip(slots, results, strict=True))
             if threads > 1 and samples > 1 and self._samples_are_independent(reset):
                 from luci_py.runtime.threads import run_on_threads

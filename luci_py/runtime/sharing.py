@@ -6,17 +6,27 @@ import threading
 
 from luci_py.errors import InvokeError
 
+_NOBODY = 0
 
-def shared_error(what: str) -> InvokeError:
-    """The error for a thread that has run into another."""
+
+def _shared(what: str) -> InvokeError:
     return InvokeError(f"{what}; give each thread its own interpreter (copy.copy makes one)")
 
 
 class Turn:
-    """A context that one call can be inside at a time. A second gets an error, not a wait."""
+    """A context that one call can be inside at a time. A second gets an error, not a wait.
+
+    It also notices when one thread's set, invoke and get are interleaved with another's, though
+    passing an interpreter from thread to thread is fine. The `before_` methods run inside the
+    turn, and are needed only by a thread that is not `user`.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
+        self.user = _NOBODY
+        self.has_invoked = True
+        self._lost_inputs: set[int] = set()
+        self._lost_outputs: set[int] = set()
 
     def __enter__(self) -> None:
         if not self.lock.acquire(False):
@@ -28,40 +38,35 @@ class Turn:
     @staticmethod
     def refusal() -> InvokeError:
         """The error for whoever comes second."""
-        return shared_error("this interpreter is busy in another thread or in its own callback")
+        return _shared("this interpreter is busy in another thread or in its own callback")
 
-
-class Handovers:
-    """Notices when one thread's set, invoke and get are interleaved with another's.
-
-    Passing an interpreter from thread to thread is fine. Nothing here runs while a single thread
-    uses it, and all of it runs inside the `Turn`.
-    """
-
-    def __init__(self) -> None:
-        self.user = 0
-        self.has_invoked = True
-        self._lost_inputs: set[int] = set()
-        self._lost_outputs: set[int] = set()
-
-    def before_set(self, thread: int) -> None:
-        """Another thread than `user` sets an input."""
+    def before_set(self, thread: int, inputs: int) -> None:
+        """It sets one of so many inputs."""
         (self._lost_outputs if self.has_invoked else self._lost_inputs).add(self.user)
         self._lost_outputs.discard(thread)
-        # A thread that lost an input stays a stranger, so that its invoke is checked.
-        self.user = 0 if thread in self._lost_inputs else thread
+        if inputs == 1:
+            self._lost_inputs.discard(thread)
+        # A thread that may still lack an input stays a stranger, so that its invoke is checked.
+        self.user = _NOBODY if thread in self._lost_inputs else thread
 
     def before_invoke(self, thread: int) -> None:
-        """Another thread than `user` invokes."""
+        """It invokes."""
         if thread in self._lost_inputs:
             self._lost_inputs.discard(thread)
-            raise shared_error("another thread overwrote the inputs that this one had set")
+            raise _shared("another thread overwrote the inputs that this one had set")
         if self.has_invoked:
             self._lost_outputs.add(self.user)
         self._lost_outputs.discard(thread)
         self.user = thread
 
     def before_get(self, thread: int) -> None:
-        """Another thread than `user` reads an output."""
+        """It reads an output."""
         if thread in self._lost_outputs:
-            raise shared_error("another thread has used the interpreter since this one's invoke")
+            raise _shared("another thread has used the interpreter since this one's invoke")
+
+    def before_run(self) -> None:
+        """This thread sets all inputs and invokes, in one turn."""
+        thread = threading.get_ident()
+        if thread != self.user:
+            self.before_set(thread, inputs=1)
+        self.has_invoked = True

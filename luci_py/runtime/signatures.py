@@ -32,6 +32,7 @@ class SignatureRunner:
         face.allocate_tensors()
         session = face._session
         with session.turn:
+            session.turn.before_run()
             for index, array in arrays.items():
                 view = face._views[signature.subgraph, index]
                 view[...] = exactly_fitting(array, view, f"{where}, tensor {index},")

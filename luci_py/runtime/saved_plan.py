@@ -1,0 +1,147 @@
+"""A plan and its settings, to and from the sections of a saved file."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, NamedTuple
+
+from luci_py.formats import saved_file
+from luci_py.graph import Quantization, Shape
+from luci_py.limits import MAX_RANK
+from luci_py.ops.registry import ANY_TYPE
+from luci_py.plan.machine import aligned_zeros
+from luci_py.plan.native import ffi, kernels, lib
+from luci_py.plan.plan import Block, Call, Entry, Plan, Slot
+from luci_py.plan.settings import Settings
+from luci_py.plan.steps import Source
+
+# What well-formed JSON of the wrong structure makes the decoding below raise.
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+
+
+def _identity(settings: Settings) -> list[Any]:
+    """A saved plan is used only if all of this is the same."""
+    build = ffi.string(lib.luci_build_id()).decode()
+    return [build, settings.target, settings.arithmetic, settings.keep_tensors]
+
+
+def pack(model: bytes, settings: Settings, plan: Plan) -> bytes:
+    """The file's bytes."""
+    shapes = [[*key, shape] for key, shape in settings.input_shapes.items()]
+    choices = {"arithmetic": settings.arithmetic, "input_shapes": shapes}
+    sections = [json.dumps(choices).encode(), model, b"", b""]
+    # The user's own operators are code, which only compiling again can attach.
+    if not settings.custom_operators:
+        cache = {"identity": _identity(settings), "plan": _plan_fields(plan)}
+        sections[2:] = json.dumps(cache).encode(), plan.constants.tobytes()
+    return saved_file.join(saved_file.Sections(*sections))
+
+
+class SavedPlan(NamedTuple):
+    """An opened file."""
+
+    origin: str
+    model: bytes
+    arithmetic: str
+    input_shapes: dict[tuple[int, int], Shape]
+    cache: bytes
+    constants: bytes
+
+    @classmethod
+    def unpack(cls, data: bytes, origin: str) -> SavedPlan:
+        """Refuses a file that is damaged or from a later format."""
+        choices, model, cache, constants = saved_file.split(data, origin)
+        try:
+            fields = json.loads(choices)
+            shapes = {(_int(g), _int(i)): _ints(shape) for g, i, shape in fields["input_shapes"]}
+            return cls(origin, model, str(fields["arithmetic"]), shapes, cache, constants)
+        except _MALFORMED:
+            raise saved_file.damaged(origin, "its settings are malformed") from None
+
+    def plan_for(self, settings: Settings) -> Plan | None:
+        """The plan, not yet range-checked, or None if the model must be compiled again."""
+        if not self.cache or settings.custom_operators:
+            return None
+        try:
+            cache = json.loads(self.cache)
+            if cache["identity"] != _identity(settings):
+                return None
+            return self._plan(cache["plan"], settings.target)
+        except _MALFORMED:
+            raise saved_file.damaged(self.origin, "its plan is malformed") from None
+
+    def _plan(self, fields: dict[str, Any], target: str) -> Plan:
+        constants = aligned_zeros(len(self.constants))
+        constants.data[:] = self.constants
+        constants.flags.writeable = False
+        entries = {
+            _int(index): Entry(_range(steps), [*map(_slot, inputs)], [*map(_slot, outputs)])
+            for index, steps, inputs, outputs in fields["entries"]
+        }
+        return Plan(
+            target=target,
+            origin=self.origin,
+            steps=[_call(*step) for step in fields["steps"]],
+            constants=constants,
+            state_bytes=_int(fields["state_bytes"]),
+            arena_bytes=_int(fields["arena_bytes"]),
+            reset=_range(fields["reset"]),
+            entries={0: entries[0], **entries},
+            kept={(_int(g), _int(i)): _slot(slot) for g, i, slot in fields["kept"]},
+            states=[*map(_slot, fields["states"])],
+            traces={},
+            blocks=[Block(str(b[0]), str(b[1]), *_ints(b[2:])) for b in fields["blocks"]],
+        )
+
+
+def _plan_fields(plan: Plan) -> dict[str, Any]:
+    def slot(s: Slot) -> list[Any]:
+        q = s.quantization
+        return [*s[:-1], q and [q.scales.tolist(), q.zero_points.tolist(), q.axis]]
+
+    return {
+        "steps": [[c.kernel, c.params.hex(), c.source, c.jump] for c in plan.steps],
+        "state_bytes": plan.state_bytes,
+        "arena_bytes": plan.arena_bytes,
+        "reset": [plan.reset.start, plan.reset.stop],
+        "entries": [
+            [index, [e.steps.start, e.steps.stop], [*map(slot, e.inputs)], [*map(slot, e.outputs)]]
+            for index, e in plan.entries.items()
+        ],
+        "kept": [[*key, slot(s)] for key, s in plan.kept.items()],
+        "states": [*map(slot, plan.states)],
+        "blocks": plan.blocks,
+    }
+
+
+def _int(value: Any) -> int:
+    if type(value) is not int or abs(value) >= 1 << 32:
+        raise TypeError(value)
+    return value
+
+
+def _ints(values: Any) -> tuple[int, ...]:
+    return tuple(map(_int, values))
+
+
+def _range(ends: Any) -> range:
+    start, stop = _ints(ends)
+    return range(start, stop)
+
+
+def _call(kernel: str, params: str, source: Any, jump: Any) -> Call:
+    packed = bytes.fromhex(params)
+    if len(packed) != ffi.sizeof(kernels()[kernel].params_type):
+        raise ValueError(kernel)
+    return Call(
+        kernel, packed, Source(_int(source[0]), _ints(source[1]), str(source[2])), _int(jump)
+    )
+
+
+def _slot(fields: Any) -> Slot:
+    name, index, ref, dtype, shape, numbers = fields
+    quantization = None if numbers is None else Quantization.of(*numbers[:2], _int(numbers[2]))
+    slot = Slot(str(name), _int(index), _int(ref), dtype, _ints(shape), quantization)
+    if dtype not in ANY_TYPE.split() or slot.ref < 0 or len(slot.shape) > MAX_RANK:
+        raise ValueError(slot)
+    return slot

@@ -1,0 +1,132 @@
+"""Threads, processes, interrupts and long runs."""
+
+import multiprocessing
+import subprocess
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from luci_py import Interpreter, InvokeError
+from tests.support.corpus import ROOT
+from tests.support.examples import INT8, raw_samples
+from tests.support.making import const, model, op, tensor
+from tests.support.oracles import run_tflm
+
+XS = raw_samples(64)
+
+
+def adder():
+    return Interpreter(model(op("ADD", [tensor([1]), const([1], "float32")], [tensor([1])])))
+
+
+def number(value):
+    return np.array([value], np.float32)
+
+
+def test_separate_interpreters_on_many_threads():
+    (expected,) = run_tflm(INT8.read_bytes(), [XS])
+    with ThreadPoolExecutor(8) as pool:
+        for result in pool.map(lambda _: Interpreter(INT8).run_many(XS, reset=False), range(16)):
+            assert_array_equal(result, expected)
+
+
+def test_a_shared_interpreter_is_right_or_says_so():
+    it = adder()
+
+    def work(thread):
+        right = 0
+        for n in range(thread * 10_000, thread * 10_000 + 3000):
+            try:
+                it.set_tensor(0, number(n))
+                it.invoke()
+                assert it.get_tensor(2) == n + 1
+                assert it.run(number(-n)) == 1 - n
+                right += 1
+            except InvokeError as error:
+                assert "its own interpreter" in str(error)
+        return right
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert sum(pool.map(work, range(4))) > 0
+    finally:
+        sys.setswitchinterval(interval)
+
+
+def test_handing_over_is_fine_but_interleaving_is_not():
+    it = adder()
+    with ThreadPoolExecutor(1) as other:
+        for n in range(3):
+            it.set_tensor(0, number(n))
+            other.submit(it.invoke).result()
+            assert it.get_tensor(2) == n + 1
+        it.set_tensor(0, number(1))
+        other.submit(it.set_tensor, 0, number(2)).result()
+        with pytest.raises(InvokeError, match="overwrote the inputs"):
+            it.invoke()
+        it.set_tensor(0, number(1))
+        it.invoke()
+        other.submit(it.run, number(5)).result()
+        with pytest.raises(InvokeError, match="since this one's invoke"):
+            it.get_tensor(2)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_multiprocessing(method):
+    (expected,) = run_tflm(INT8.read_bytes(), [XS[:4]], reset=True)
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        assert_array_equal(pool.map(Interpreter(INT8).run, XS[:4], chunksize=1), expected)
+
+
+def test_a_million_invokes_with_flat_memory():
+    resource = pytest.importorskip("resource")
+    it, x = adder(), number(1)
+
+    def cycle(times):
+        for _ in range(times):
+            it.set_tensor(0, x)
+            it.invoke()
+
+    tracemalloc.start()
+    cycle(20_000)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    cycle(1_000_000)
+    assert held < 10_000
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 4096
+    assert it.get_tensor(2) == 2
+
+
+_INTERRUPTED = """
+import signal, sys, threading
+import numpy as np
+import luci_py
+from tests.support.making import const, model, op, tensor
+
+weights = const(np.ones((64, 64, 64, 1), "f"))
+conv = op("CONV_2D", [tensor([1, 64, 64, 1]), weights], [tensor([1, 1, 1, 64])],
+          padding="SAME", stride_w=1, stride_h=1)
+top = op("REDUCE_MAX", [conv[2][0], const([1, 2, 3], "int32")], [tensor([1])])
+it = luci_py.Interpreter(model(conv, top), num_threads=int(sys.argv[1]))
+samples = np.zeros((20_000, 1, 64, 64, 1), "f")
+threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+try:
+    it.run_many(samples)
+except KeyboardInterrupt:
+    print(it.run(samples[0]))
+"""
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_ctrl_c_stops_work_that_would_take_many_minutes(threads):
+    command = [sys.executable, "-c", _INTERRUPTED, str(threads)]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=100)
+    assert result.stdout == "[0.]\n", result.stderr
