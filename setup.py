@@ -9,4 +9,9 @@ packages = find_namespace_packages(include=["luci_py", "luci_py.*"], exclude=["*
 for package, folder in SHIPPED.items():
     packages += [package, *(f"{package}.{name}" for name in find_namespace_packages(folder))]
 
-setup(packages=packages, package_dir=SHIPPED, cffi_modules=["csrc/build.py:make_ffi"])
+setup(
+    packages=packages,
+    package_dir=SHIPPED,
+    cffi_modules=["csrc/build.py:make_ffi"],
+    options={"bdist_wheel": {"py_limited_api": "cp310"}},
+)

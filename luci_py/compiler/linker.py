@@ -35,7 +35,7 @@ def link(draft: Draft) -> Plan:
     _check_size(draft, "arena_bytes", arena_bytes, "its arena")
     constants = _constants(draft, usage)
     # What each step's number becomes once the copies that have nothing to move are gone.
-    numbers = [0, *itertools.accumulate(not _is_idle(step) for step in steps)]
+    numbers = list(itertools.accumulate((not _is_idle(step) for step in steps), initial=0))
 
     def renumbered(old: range) -> range:
         return range(numbers[old.start], numbers[old.stop])
