@@ -15,6 +15,22 @@ typedef struct {
 /* Best first; the entry after the last has no name. */
 extern const LuciPlatform luci_platforms[];
 
-extern LuciKernel *const luci_portable_kernels[];
+extern LuciKernel *const luci_portable_kernels[], *const luci_avx2_kernels[];
+
+/* The vector platforms are written in the notation of GCC and Clang. */
+#if defined(__GNUC__) && defined(__x86_64__)
+#define LUCI_HAS_X86
+#endif
+
+/* The functions between these two may use those extensions of the instruction set. */
+#define LUCI_PRAGMA(...) _Pragma(#__VA_ARGS__)
+#ifdef __clang__
+#define LUCI_TARGET_BEGIN(features) \
+  LUCI_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
+#define LUCI_TARGET_END LUCI_PRAGMA(clang attribute pop)
+#else
+#define LUCI_TARGET_BEGIN(features) LUCI_PRAGMA(GCC target(features))
+#define LUCI_TARGET_END
+#endif
 
 #endif

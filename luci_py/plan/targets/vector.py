@@ -1,0 +1,236 @@
+"""What the platforms that run the loops in pal/vector/ share; see pal/vector/layout.h."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from luci_py.graph import Array
+from luci_py.plan.footprint import Footprint
+from luci_py.plan.matrix import PLAIN, Matrix
+from luci_py.plan.native import Struct
+from luci_py.plan.steps import ABSENT_REF, Params, Ref, constant, scratch
+from luci_py.plan.target import Target
+from luci_py.plan.targets.vector_finish import (
+    FACTOR_WORDS,
+    OUTPUT_BITS,
+    TO_F32,
+    Finish,
+    finish_of,
+)
+from luci_py.plan.window import Window, WindowAxis
+
+QUADS, PAIRS, FLOATS = range(16, 19)
+_ITEM_TYPES = {QUADS: "int8", PAIRS: "int16", FLOATS: "float32"}
+_STAGED_BYTES = {QUADS: 1, PAIRS: 2, FLOATS: 4}
+_LAYOUTS_FOR_ITEM_BYTES = {1: (QUADS, PAIRS), 2: (PAIRS,), 4: (FLOATS,)}
+_ROW_PANEL, _BLOCK_PANEL = 8, 2
+_CHUNK_ROWS = 48
+_MAX_TAPS = 128
+_MAX_STAGED_ITEMS = 1 << 24
+
+
+class VectorTarget(Target):
+    """Packs weights into words that a dot-product step takes whole."""
+
+    alignment = 64
+    overread = 64
+    recurrent_chunk_bytes = 1 << 17
+
+    lanes: int
+    """Of 32 bits, in a vector."""
+    quad_flip = 0
+    """PAL_V_QUAD_FLIP"""
+    may_rectify = True
+    """Whether the rectified finish is the faster one."""
+
+    def takes_quads(self, weights: Array, panel: int) -> bool:
+        """Whether int8 products with these int8 weights are best taken four at a time."""
+        return True
+
+    def pair_words(self, pairs: Array) -> Array:
+        """Vectors of [lanes, 2] int16 weights as `pal_v_dot_pairs` takes them."""
+        return pairs
+
+    def matrix(self, m: Matrix, rows: int) -> Params:
+        packed = self._packed(m, rows, runs=1)
+        if packed is None:
+            return m.plain()
+        is_staged = m.dtype == "int8" and (packed["layout"] == PAIRS or self.quad_flip)
+        return {**packed, "scratch": scratch() if is_staged else None}
+
+    def matrix_footprint(self, f: Footprint, m: Struct, rows: int, item_bytes: int) -> None:
+        if m.layout == PLAIN:
+            super().matrix_footprint(f, m, rows, item_bytes)
+            return
+        self._packed_footprint(f, m, item_bytes, runs=1)
+        if m.scratch == ABSENT_REF:
+            f.require(_STAGED_BYTES[m.layout] == item_bytes)
+        else:
+            self._staging_footprint(f, m.scratch, m.layout, min(rows, _CHUNK_ROWS) * m.depth)
+
+    def conv(self, m: Matrix, window: Window, pixel_stride: int) -> Params:
+        if window.is_pointwise:
+            return super().conv(m, window, pixel_stride)
+        if _is_worth_staging(window, window.channels):
+            packed = self._packed(m, window.output_pixels, _runs(window))
+            if packed is not None:
+                return {"matrix": packed, "patches": scratch(), "tile": 0}
+        tile = min(window.output_pixels, _CHUNK_ROWS, max(1, (1 << 16) // m.depth))
+        return {"matrix": self.matrix(m, tile), "patches": scratch(), "tile": tile}
+
+    def conv_footprint(self, f: Footprint, p: Struct, window: Window) -> int | None:
+        if p.patches == ABSENT_REF or p.tile != 0:
+            return super().conv_footprint(f, p, window)
+        self._packed_footprint(f, p.matrix, f.item_bytes, _runs(window))
+        items = _staged_pixels(window) * window.channels
+        self._staging_footprint(f, p.patches, p.matrix.layout, items)
+        return None
+
+    def depthwise(self, m: Matrix, window: Window) -> Params:
+        weights = _constant_weights(m, (m.depth, m.channels))
+        if weights is None or m.depth > _MAX_TAPS or not _is_worth_staging(window, m.channels):
+            return m.plain()
+        finish = finish_of(m, weights.T, self.may_rectify)
+        if finish is None:
+            return m.plain()
+        block, group = 2 * self.lanes, self._group(m.channels, window.x)
+        # Lanes past the end of the row repeat the pattern; their results are not stored.
+        channels = np.arange(_round_up(group * m.channels, block)) % m.channels
+        factors = None if finish.factors is None else finish.factors[channels]
+        if m.dtype == "float32":
+            layout, words = FLOATS, weights[:, channels].reshape(m.depth, -1, block).swapaxes(0, 1)
+        else:
+            # A zip takes, from each 128 bits, four lanes for one vector and four for the other.
+            channels = channels.reshape(-1, self.lanes // 4, 2, 4).swapaxes(1, 2).reshape(-1)
+            taps = np.zeros((_round_up(m.depth, 2), len(channels)), np.int16)
+            taps[: m.depth] = weights[:, channels]
+            pairs = taps.reshape(len(taps) // 2, 2, -1, 2, self.lanes).transpose(2, 0, 3, 4, 1)
+            layout, words = PAIRS, self.pair_words(pairs)
+        finish = Finish(finish.kind, finish.bias[channels], factors)
+        return {**self._fields(m, layout, words, finish, group=group), "scratch": scratch()}
+
+    def depthwise_footprint(self, f: Footprint, p: Struct, window: Window) -> int | None:
+        m = p.filter
+        if m.layout == PLAIN:
+            return super().depthwise_footprint(f, p, window)
+        group = m.hints[3]
+        f.require(0 < group <= window.x.output and m.depth <= _MAX_TAPS and m.layout != QUADS)
+        padded = self._finish_footprint(f, m, f.item_bytes, group * m.channels)
+        f.read(m.weights, padded * (m.depth if m.layout == FLOATS else -(-m.depth // 2)), 4)
+        pixels = _staged_pixels(window, phases=window.x.stride if group > 1 else 1)
+        self._staging_footprint(f, m.scratch, m.layout, pixels * m.channels)
+        return None
+
+    def _group(self, channels: int, axis: WindowAxis) -> int:
+        """How many neighbouring pixels of a depthwise convolution fill the blocks best."""
+        block = 2 * self.lanes
+
+        def cost(group: int) -> float:
+            blocks = -(-group * channels // block)
+            # Sorting a line by phase, and each further block of weights, cost a little.
+            sorting = axis.output * axis.stride / 4 if group > 1 and axis.stride > 1 else 0
+            partial = 0.2 if group * channels % block else 0
+            return -(-axis.output // group) * (blocks + partial) + blocks / 4 + sorting
+
+        return min(range(1, min(axis.output, block) + 1), key=cost)
+
+    def _packed(self, m: Matrix, rows: int, runs: int) -> Params | None:
+        """Each of a row's `runs` starts a new word. None if only the plain loops can do it."""
+        weights = _constant_weights(m, (m.channels, m.depth))
+        finish = None if weights is None else finish_of(m, weights, self.may_rectify)
+        if weights is None or finish is None:
+            return None
+        panel = _ROW_PANEL if rows < 3 else _BLOCK_PANEL
+        layout = FLOATS if m.dtype == "float32" else PAIRS
+        if m.dtype == weights.dtype == "int8" and self.takes_quads(weights, panel):
+            layout = QUADS
+            flipped = finish.bias - self.quad_flip * weights.sum(axis=1, dtype=np.int32)
+            finish = finish._replace(bias=flipped)
+        run, per_word = m.depth // runs, 4 // _STAGED_BYTES[layout]
+        shape = (_round_up(m.channels, self.lanes), runs, _round_up(run, per_word))
+        items = np.zeros(shape, _ITEM_TYPES[layout])
+        items[: m.channels, :, :run] = weights.reshape(m.channels, runs, run)
+        words = _panels(items.view(np.int32).reshape(len(items), -1), self.lanes, panel)
+        if layout == PAIRS:
+            words = self.pair_words(words.view(np.int16).reshape(-1, self.lanes, 2))
+        return self._fields(m, layout, words, finish, panel=panel)
+
+    def _fields(
+        self, m: Matrix, layout: int, words: Array, finish: Finish, panel: int = 0, group: int = 0
+    ) -> Params:
+        bias = np.zeros(_round_up(len(finish.bias), 2 * self.lanes), finish.bias.dtype)
+        bias[: len(finish.bias)] = finish.bias
+        factors, sharing = finish.blocked_factors(self.lanes)
+        return m.fields(
+            layout=layout,
+            weights=constant(words, "weights"),
+            bias=constant(bias, "bias"),
+            multipliers=None if factors is None else constant(factors, "multipliers"),
+            hints=[finish.kind, panel, sharing, group],
+        )
+
+    def _packed_footprint(self, f: Footprint, m: Struct, item_bytes: int, runs: int) -> None:
+        self._finish_footprint(f, m, item_bytes, m.channels)
+        words = runs * -(-(m.depth // runs * _STAGED_BYTES[m.layout]) // 4)
+        f.read(m.weights, _round_up(m.channels, self.lanes) * words, 4)
+
+    def _finish_footprint(self, f: Footprint, m: Struct, item_bytes: int, channels: int) -> int:
+        """Returns the channels rounded up to blocks."""
+        f.require(
+            m.layout in _LAYOUTS_FOR_ITEM_BYTES[item_bytes],
+            "its weights are packed for another platform",
+        )
+        kind, sharing, block = m.hints[0], m.hints[2], 2 * self.lanes
+        padded = _round_up(channels, block)
+        f.require(OUTPUT_BITS.get(kind) == m.output_bits and (kind == TO_F32) == (item_bytes == 4))
+        f.require(0 < sharing * block <= padded)
+        f.read(m.bias, padded, 4)
+        if m.output_bits != 32:
+            f.read(m.multipliers, -(-padded // (sharing * block)) * block * FACTOR_WORDS, 4)
+        return padded
+
+    def _staging_footprint(self, f: Footprint, ref: int, layout: int, items: int) -> None:
+        """Copies spill, and loads reach, up to a block past the end."""
+        f.write(ref, items + 4 * self.lanes, _STAGED_BYTES[layout])
+
+
+def _round_up(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
+
+
+def _constant_weights(m: Matrix, shape: tuple[int, int]) -> Array | None:
+    """With their zero point taken off; None if they or the bias are known only at run time."""
+    if isinstance(m.weights, Ref) or isinstance(m.bias, Ref):
+        return None
+    weights = m.weights.reshape(shape)
+    return weights.astype(np.int16) - m.weights_zero_point if m.weights_zero_point else weights
+
+
+def _panels(words: Array, lanes: int, panel: int) -> Array:
+    """Words [channels, depth] as panels [depth, channels], each as wide as it can be."""
+    parts = []
+    while len(words):
+        width = panel * lanes
+        whole = len(words) // width * width
+        parts.append(words[:whole].reshape(-1, width, words.shape[1]).swapaxes(1, 2).reshape(-1))
+        words, panel = words[whole:], panel // 2
+    return np.concatenate(parts)
+
+
+def _runs(window: Window) -> int:
+    return window.y.taps * (1 if window.x.dilation == 1 else window.x.taps)
+
+
+def _span(axis: WindowAxis) -> int:
+    return (axis.output - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1
+
+
+def _staged_pixels(window: Window, phases: int = 1) -> int:
+    return _span(window.y) * _round_up(_span(window.x), phases)
+
+
+def _is_worth_staging(window: Window, channels: int) -> bool:
+    """Not if huge strides or dilations make the padded image far more than the filter reads."""
+    pixels = _staged_pixels(window, window.x.stride)
+    read = window.y.output * window.x.output * window.y.taps * window.x.taps
+    return pixels <= 8 * read + 64 and pixels * channels <= _MAX_STAGED_ITEMS

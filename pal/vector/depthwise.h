@@ -1,0 +1,108 @@
+/* Depthwise convolution. The channels of a group of neighbouring output pixels are one row, so
+ * that few or odd channels still fill the vectors. For each block of that row the weights hold two
+ * vectors for each float tap, or for each pair of integer taps. */
+#ifndef PAL_VECTOR_DEPTHWISE_H
+#define PAL_VECTOR_DEPTHWISE_H
+
+#include "vector/conv.h"
+
+#include "portable/depthwise.h"
+
+#define PAL_V_MAX_TAPS 128
+
+/* Where each tap reads, from the start of a row. The count of integer taps is made even. */
+typedef struct {
+  ptrdiff_t offsets[PAL_V_MAX_TAPS];
+  int32_t count;
+} PalVTaps;
+
+PAL_INLINE void pal_v_add_taps(int32_t layout, PalV sums[2], const uint8_t *from,
+                               const ptrdiff_t *offsets, const PalV w[2]) {
+  if (layout == PAL_V_PAIRS) {
+    pal_v_dot_taps(sums, pal_v_load(from + offsets[0]), pal_v_load(from + offsets[1]), w);
+  } else {
+    sums[0] = pal_v_dot(layout, sums[0], pal_v_load(from + offsets[0]), w[0]);
+    sums[1] = pal_v_dot(layout, sums[1], pal_v_load(from + offsets[0] + PAL_V_BYTES), w[1]);
+  }
+}
+
+PAL_INLINE void pal_v_depthwise_as(int32_t layout, int32_t count, const PalMemory *memory,
+                                   const PalMatrix *m, const PalVChunk *chunk,
+                                   const ptrdiff_t *offsets) {
+  const int32_t channels = m->channels * m->hints[PAL_V_HINT_GROUP];
+  const int32_t together = layout == PAL_V_PAIRS ? 2 : 1, rows = chunk->count;
+  const uint8_t *weights = pal_in(memory, m->weights), *bias = pal_in(memory, m->bias);
+  PalV sums[2 * PAL_V_CHUNK_ROWS];
+  for (int32_t channel = 0; channel < channels; channel += PAL_V_BLOCK) {
+    for (int32_t row = 0; row < rows; ++row) {
+      const uint8_t *from = chunk->from[row] + channel * pal_v_staged_bytes(layout);
+      PalV block[2] = {pal_v_load(bias), pal_v_load(bias + PAL_V_BYTES)};
+      _Pragma("GCC unroll 5") for (int32_t step = 0; step < count / together; ++step) {
+        const PalV w[2] = {pal_v_load(weights + 2 * step * PAL_V_BYTES),
+                           pal_v_load(weights + (2 * step + 1) * PAL_V_BYTES)};
+        pal_v_add_taps(layout, block, from, offsets + step * together, w);
+      }
+      if (layout == PAL_V_PAIRS) pal_v_unzip(block);
+      sums[2 * row] = block[0], sums[2 * row + 1] = block[1];
+    }
+    pal_v_finish_column(memory, m, sums, chunk, channel, channels - channel);
+    weights += count / together * 2 * PAL_V_BYTES, bias += 2 * PAL_V_BYTES;
+  }
+}
+
+/* With a constant count, the weights of a 3x3 filter stay in registers. */
+PAL_V_NOINLINE void pal_v_depthwise_chunk(const PalMemory *memory, const PalMatrix *m,
+                                          const PalVChunk *chunk, const void *context) {
+  const PalVTaps *taps = context;
+  if (m->layout == PAL_V_FLOATS) {
+    pal_v_depthwise_as(PAL_V_FLOATS, taps->count, memory, m, chunk, taps->offsets);
+  } else if (taps->count == 10) {
+    pal_v_depthwise_as(PAL_V_PAIRS, 10, memory, m, chunk, taps->offsets);
+  } else {
+    pal_v_depthwise_as(PAL_V_PAIRS, taps->count, memory, m, chunk, taps->offsets);
+  }
+}
+
+PAL_V_NOINLINE void pal_v_depthwise(const PalMemory *memory, const PalDepthwiseParams *p,
+                                    int32_t item_bytes) {
+  const PalWindow *w = &p->window;
+  const PalMatrix *m = &p->filter;
+  const int32_t group = m->hints[PAL_V_HINT_GROUP], phases = group > 1 ? w->x.stride : 1;
+  const PalVImage image =
+      pal_v_image(w, m, item_bytes, w->channels, phases, m->channels / w->channels);
+  PalVTaps taps;
+  taps.count = 0;
+  for (int32_t x = 0; x < w->x.taps; ++x) {
+    const int32_t column = x * w->x.dilation;
+    const ptrdiff_t offset =
+        (column % phases * image.columns + column / phases) * image.pixel_bytes;
+    for (int32_t y = 0; y < w->y.taps; ++y, ++taps.count) {
+      taps.offsets[y * w->x.taps + x] = y * w->y.dilation * image.line_bytes + offset;
+    }
+  }
+  if (m->layout == PAL_V_PAIRS && taps.count % 2) taps.offsets[taps.count++] = 0;
+  const PalVSlide slide = {p->input, p->output, m->scratch, group, m->channels};
+  pal_v_slide(memory, m, w, &image, slide, pal_v_depthwise_chunk, &taps);
+}
+
+#define PAL_V_DEPTHWISE_LOOP(type, item_bytes)                             \
+  static inline void pal_v_depthwise_##type(const PalMemory *memory,       \
+                                            const PalDepthwiseParams *p) { \
+    if (p->filter.layout == PAL_PLAIN) {                                   \
+      pal_portable_depthwise_##type(memory, p);                            \
+    } else {                                                               \
+      pal_v_depthwise(memory, p, item_bytes);                              \
+    }                                                                      \
+  }
+PAL_V_DEPTHWISE_LOOP(s8, 1)
+PAL_V_DEPTHWISE_LOOP(s16, 2)
+PAL_V_DEPTHWISE_LOOP(f32, 4)
+
+#undef PAL_LOOP_DEPTHWISE_S8
+#undef PAL_LOOP_DEPTHWISE_S16
+#undef PAL_LOOP_DEPTHWISE_F32
+#define PAL_LOOP_DEPTHWISE_S8 pal_v_depthwise_s8
+#define PAL_LOOP_DEPTHWISE_S16 pal_v_depthwise_s16
+#define PAL_LOOP_DEPTHWISE_F32 pal_v_depthwise_f32
+
+#endif

@@ -1,0 +1,41 @@
+/* How the vector platforms pack a PalMatrix; luci_py/plan/targets/vector.py is the other side.
+ *
+ * The weights are panels of up to `panel` vectors. A panel holds, for each 32-bit word of a row of
+ * inputs, the matching word of each of its channels. `bias` has one word for each channel, padded
+ * to whole blocks, with the zero points folded in. `multipliers` has two PalVScale for each block,
+ * or for each `blocks_per_scale` blocks. */
+#ifndef PAL_VECTOR_LAYOUT_H
+#define PAL_VECTOR_LAYOUT_H
+
+#include "kernels/matrix.h"
+#include "vector/types.h"
+
+/* `layout`: what a word holds. */
+enum { PAL_V_QUADS = 16, PAL_V_PAIRS, PAL_V_FLOATS };
+
+/* What `hints` hold. */
+enum { PAL_V_HINT_FINISH, PAL_V_HINT_PANEL, PAL_V_HINT_BLOCKS_PER_SCALE, PAL_V_HINT_GROUP };
+
+/* How sums become outputs. */
+enum {
+  PAL_V_TO_S8,
+  PAL_V_TO_RECTIFIED_S8, /* all multipliers are below 1/2, and what is negative is clamped */
+  PAL_V_TO_S16,
+  PAL_V_WIDE_TO_S16, /* pal_scale_s64 of a sum that fits 32 bits, plus a 64-bit bias */
+  PAL_V_TO_S32,
+  PAL_V_TO_F32
+};
+
+/* Panels for one row at a time are this many vectors wide; those for several rows, one block. */
+#define PAL_V_ROW_PANEL 8
+
+/* The rows that share one pass over the weights. */
+#define PAL_V_CHUNK_ROWS 48
+
+typedef struct {
+  const uint8_t *from[PAL_V_CHUNK_ROWS];
+  uint8_t *to[PAL_V_CHUNK_ROWS];
+  int32_t count;
+} PalVChunk;
+
+#endif

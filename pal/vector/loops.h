@@ -1,0 +1,11 @@
+/* Puts the vector loops in place. A platform includes this after its primitives. */
+#ifndef PAL_VECTOR_LOOPS_H
+#define PAL_VECTOR_LOOPS_H
+
+#include "vector/depthwise.h"
+#include "vector/gemm.h"
+#include "vector/lstm_cell.h"
+#include "vector/pointwise.h"
+#include "vector/sigmoid_float.h"
+
+#endif

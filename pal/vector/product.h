@@ -1,0 +1,155 @@
+/* Rows times packed weights, a tile of registers at a time. */
+#ifndef PAL_VECTOR_PRODUCT_H
+#define PAL_VECTOR_PRODUCT_H
+
+#include "vector/finish.h"
+
+/* A row is `down` by `across` runs of `words` words, the steps apart, in bytes. */
+typedef struct {
+  int32_t down, across, words;
+  ptrdiff_t down_step, across_step;
+} PalVRuns;
+
+PAL_INLINE PalV pal_v_dot(int32_t layout, PalV sum, PalV x, PalV w) {
+  if (layout == PAL_V_QUADS) return pal_v_dot_quads(sum, x, w);
+  if (layout == PAL_V_PAIRS) return pal_v_dot_pairs(sum, x, w);
+  return (PalV)pal_v_fma((PalVF32)x, (PalVF32)w, (PalVF32)sum);
+}
+
+/* `rows` by `width` vectors of sums, stored in whole blocks. The first three are constants. */
+PAL_INLINE void pal_v_tile(int32_t layout, int32_t rows, int32_t width, const uint8_t *const *from,
+                           const PalVRuns *runs, const uint8_t *weights, const uint8_t *bias,
+                           PalV *sums) {
+  PalV tile[PAL_V_TILE_ROWS][PAL_V_ROW_PANEL];
+  PAL_V_UNROLLED
+  for (int32_t r = 0; r < rows; ++r) {
+    PAL_V_UNROLLED
+    for (int32_t v = 0; v < width; ++v) tile[r][v] = pal_v_load(bias + v * PAL_V_BYTES);
+  }
+  const ptrdiff_t run_bytes = 4 * runs->words;
+  ptrdiff_t line = 0, start = 0;
+  for (int32_t down = runs->down, across = runs->across;;) {
+    ptrdiff_t at = start;
+    do {
+      PAL_V_UNROLLED
+      for (int32_t r = 0; r < rows; ++r) {
+        const PalV x = pal_v_splat_word(from[r] + at);
+        PAL_V_UNROLLED
+        for (int32_t v = 0; v < width; ++v) {
+          tile[r][v] = pal_v_dot(layout, tile[r][v], x, pal_v_load(weights + v * PAL_V_BYTES));
+        }
+      }
+      weights += width * PAL_V_BYTES;
+    } while ((at += 4) != start + run_bytes);
+    if (--across) {
+      start += runs->across_step;
+    } else if (--down) {
+      across = runs->across;
+      start = line += runs->down_step;
+    } else {
+      break;
+    }
+  }
+  PAL_V_UNROLLED
+  for (int32_t r = 0; r < rows; ++r) {
+    PAL_V_UNROLLED
+    for (int32_t v = 0; v < width; ++v) sums[2 * r + v] = tile[r][v];
+    if (width == 1) sums[2 * r + 1] = pal_v_splat(0);
+  }
+}
+
+PAL_INLINE ptrdiff_t pal_v_weight_bytes_per_channel(const PalVRuns *runs) {
+  return 4 * runs->down * runs->across * runs->words;
+}
+
+/* A panel of one or two vectors for all rows of a chunk. */
+PAL_INLINE void pal_v_column(int32_t layout, int32_t width, const PalVChunk *chunk,
+                             const PalVRuns *runs, const uint8_t *weights, const uint8_t *bias,
+                             PalV *sums) {
+  const uint8_t *const *from = chunk->from;
+  int32_t left = chunk->count;
+  for (; left >= PAL_V_TILE_ROWS; left -= PAL_V_TILE_ROWS) {
+    pal_v_tile(layout, PAL_V_TILE_ROWS, width, from, runs, weights, bias, sums);
+    from += PAL_V_TILE_ROWS, sums += 2 * PAL_V_TILE_ROWS;
+  }
+  for (; left >= 3; left -= 3, from += 3, sums += 2 * 3) {
+    pal_v_tile(layout, 3, width, from, runs, weights, bias, sums);
+  }
+  for (; left > 0; --left, ++from, sums += 2) {
+    pal_v_tile(layout, 1, width, from, runs, weights, bias, sums);
+  }
+}
+
+PAL_INLINE void pal_v_columns_as(int32_t layout, const PalMemory *memory, const PalMatrix *m,
+                                 const PalVChunk *chunk, const PalVRuns *runs) {
+  PalV sums[2 * PAL_V_CHUNK_ROWS];
+  for (int32_t channel = 0; channel < m->channels; channel += PAL_V_BLOCK) {
+    const uint8_t *weights = (const uint8_t *)pal_in(memory, m->weights) +
+                             channel * pal_v_weight_bytes_per_channel(runs);
+    const uint8_t *bias = (const uint8_t *)pal_in(memory, m->bias) + 4 * channel;
+    const int32_t count = m->channels - channel;
+    if (count > PAL_V_LANES) {
+      pal_v_column(layout, 2, chunk, runs, weights, bias, sums);
+    } else {
+      pal_v_column(layout, 1, chunk, runs, weights, bias, sums);
+    }
+    pal_v_finish_column(memory, m, sums, chunk, channel, count);
+  }
+}
+
+/* Panels are as wide as they can be, in powers of two. */
+PAL_INLINE void pal_v_row_as(int32_t layout, const PalMemory *memory, const PalMatrix *m,
+                             const uint8_t *from, uint8_t *to, const PalVRuns *runs) {
+  enum { HELD = 16 * PAL_V_ROW_PANEL };
+  PalV sums[HELD];
+  for (int32_t first = 0; first < m->channels; first += HELD * PAL_V_LANES) {
+    const int32_t end = pal_min(m->channels, first + HELD * PAL_V_LANES);
+    const int32_t vectors = (end - first + PAL_V_LANES - 1) / PAL_V_LANES;
+    for (int32_t done = 0; done < vectors;) {
+      const int32_t channel = first + done * PAL_V_LANES, left = vectors - done;
+      const uint8_t *weights = (const uint8_t *)pal_in(memory, m->weights) +
+                               channel * pal_v_weight_bytes_per_channel(runs);
+      const uint8_t *bias = (const uint8_t *)pal_in(memory, m->bias) + 4 * channel;
+      if (left >= 8) {
+        pal_v_tile(layout, 1, 8, &from, runs, weights, bias, sums + done), done += 8;
+      } else if (left >= 4) {
+        pal_v_tile(layout, 1, 4, &from, runs, weights, bias, sums + done), done += 4;
+      } else if (left >= 2) {
+        pal_v_tile(layout, 1, 2, &from, runs, weights, bias, sums + done), done += 2;
+      } else {
+        pal_v_tile(layout, 1, 1, &from, runs, weights, bias, sums + done), done += 1;
+      }
+    }
+    pal_v_finish_row(memory, m, sums, to, first, end);
+  }
+}
+
+#define PAL_V_SPECIALISE_LAYOUT(function, ...)                   \
+  switch (m->layout) {                                           \
+    case PAL_V_QUADS: function(PAL_V_QUADS, __VA_ARGS__); break; \
+    case PAL_V_PAIRS: function(PAL_V_PAIRS, __VA_ARGS__); break; \
+    default: function(PAL_V_FLOATS, __VA_ARGS__);                \
+  }
+
+PAL_V_NOINLINE void pal_v_multiply_row(const PalMemory *memory, const PalMatrix *m,
+                                       const uint8_t *from, uint8_t *to, const PalVRuns *runs){
+    PAL_V_SPECIALISE_LAYOUT(pal_v_row_as, memory, m, from, to, runs)}
+
+PAL_V_NOINLINE void pal_v_multiply_columns(const PalMemory *memory, const PalMatrix *m,
+                                           const PalVChunk *chunk, const PalVRuns *runs) {
+  PAL_V_SPECIALISE_LAYOUT(pal_v_columns_as, memory, m, chunk, runs)
+}
+
+/* `runs` is a PalVRuns. */
+static inline void pal_v_multiply_chunk(const PalMemory *memory, const PalMatrix *m,
+                                        const PalVChunk *chunk, const void *runs) {
+  if (m->hints[PAL_V_HINT_PANEL] != PAL_V_ROW_PANEL) {
+    pal_v_multiply_columns(memory, m, chunk, runs);
+    return;
+  }
+  for (int32_t i = 0; i < chunk->count; ++i) {
+    pal_v_multiply_row(memory, m, chunk->from[i], chunk->to[i], runs);
+  }
+}
+
+#endif

@@ -1,0 +1,118 @@
+/* Vectors of PAL_V_BYTES bytes, in the notation that GCC and Clang share. Operators on them serve
+ * every instruction set; x86/ and neon/ supply what operators cannot say:
+ *
+ *   pal_v_dot_quads(sum, x, w)    each lane plus the four products of its bytes. The bytes of x
+ *                                 were XORed with PAL_V_QUAD_FLIP, and are unsigned if that is 128
+ *   pal_v_dot_pairs(sum, x, w)    each lane plus the two products of its int16 halves
+ *   pal_v_dot_taps(sums, a, b, w) a block's sums plus a * w + b * w', in the order of a zip
+ *   pal_v_unzip(sums)             that order back to the order of the lanes of a and b
+ *   pal_v_fma(a, b, c)            a * b + c
+ *   pal_v_clamp_f32, _s16         a NaN passes through
+ *   pal_v_widen_s8(bytes)         a block of int8 as int16
+ *   pal_v_narrow_s8(values)       the reverse, saturated
+ *   pal_v_extend_s8, _s16(items)  as many as there are lanes, as int32
+ *   pal_v_look_up(table, bytes)   each byte's entry among 256
+ *   pal_v_pack(a, b)              two vectors saturated to int16, in an order of the platform's
+ *   pal_v_unpack_s16, _s8         that order back to a's lanes and then b's
+ *   pal_v_multiply_s16(a, b, out) two vectors of products, which pal_v_pack puts in order
+ *   pal_v_multiply_even(a, b)     64-bit products of the even lanes
+ *   pal_v_high_words(even, odd)   the upper halves of two such vectors, interleaved
+ *   pal_v_shift_right(v, bits)    arithmetic, and defined for any count
+ *   pal_v_scale(v, scale)         pal_scale in each lane
+ *   pal_v_add_s16, pal_v_abs_s16, pal_v_average_u16, pal_v_multiply_high_u16,
+ *   pal_v_multiply_q15            saturating sum, magnitude, (a + b + 1) / 2, a * b / 2^16 and
+ *                                 a * b / 2^15 to nearest
+ *   pal_v_sigmoid_entries(j)      entries j <= 255 of the sigmoid table, and the steps from them */
+#ifndef PAL_VECTOR_TYPES_H
+#define PAL_VECTOR_TYPES_H
+
+#include <stddef.h>
+
+#include "pal.h"
+
+#define PAL_V_LANES (PAL_V_BYTES / 4)
+/* Channels are finished in blocks: two vectors of int32, which make one of int16. */
+#define PAL_V_BLOCK (2 * PAL_V_LANES)
+
+#define PAL_V_NOINLINE static __attribute__((noinline, unused))
+#define PAL_V_UNROLLED _Pragma("GCC unroll 16")
+
+typedef int32_t PalV __attribute__((vector_size(PAL_V_BYTES)));
+typedef uint32_t PalVU32 __attribute__((vector_size(PAL_V_BYTES)));
+typedef int16_t PalVS16 __attribute__((vector_size(PAL_V_BYTES)));
+typedef uint16_t PalVU16 __attribute__((vector_size(PAL_V_BYTES)));
+typedef int64_t PalVS64 __attribute__((vector_size(PAL_V_BYTES)));
+typedef uint64_t PalVU64 __attribute__((vector_size(PAL_V_BYTES)));
+typedef float PalVF32 __attribute__((vector_size(PAL_V_BYTES)));
+typedef int8_t PalVHalf __attribute__((vector_size(PAL_V_BYTES / 2)));
+
+/* A PalMultiplier in each lane. */
+typedef struct {
+  PalV significand, left, right;
+  PalV half; /* of 2^right, rounded down */
+} PalVScale;
+
+/* A value of the sigmoid table, and how far the next one is above it. */
+typedef struct {
+  PalVU16 value, step;
+} PalVEntries;
+
+typedef struct __attribute__((packed, may_alias)) {
+  PalV vector;
+} PalVUnaligned;
+
+PAL_INLINE PalV pal_v_load(const void *from) { return ((const PalVUnaligned *)from)->vector; }
+
+PAL_INLINE void pal_v_store(void *to, PalV value) { ((PalVUnaligned *)to)->vector = value; }
+
+PAL_INLINE PalV pal_v_splat(int32_t value) { return (PalV){0} + value; }
+
+PAL_INLINE PalVS16 pal_v_splat_s16(int32_t value) { return (PalVS16){0} + (int16_t)value; }
+
+PAL_INLINE PalVF32 pal_v_splat_f32(float value) { return value - (PalVF32){0}; }
+
+PAL_INLINE PalV pal_v_splat_word(const void *from) {
+  int32_t word;
+  memcpy(&word, from, sizeof word);
+  return pal_v_splat(word);
+}
+
+PAL_INLINE PalV pal_v_wrap_add(PalV a, PalV b) { return (PalV)((PalVU32)a + (PalVU32)b); }
+
+/* Moves each odd lane to the even one below it. */
+PAL_INLINE PalV pal_v_odd(PalV value) { return (PalV)((PalVU64)value >> 32); }
+
+PAL_INLINE PalV pal_v_select(PalV mask, PalV chosen, PalV other) {
+  return (mask & chosen) | (~mask & other);
+}
+
+/* memcpy of 1 to 2 * PAL_V_BYTES bytes, as two moves that may overlap. */
+PAL_INLINE void pal_v_copy_short(void *to, const void *from, int32_t bytes) {
+  PAL_V_UNROLLED
+  for (int32_t size = PAL_V_BYTES; size > 0; size /= 2) {
+    if (bytes < size) continue;
+    memcpy(to, from, (size_t)size);
+    memcpy((uint8_t *)to + bytes - size, (const uint8_t *)from + bytes - size, (size_t)size);
+    return;
+  }
+}
+
+/* The first `bytes` of a vector, or all of it if they are more. */
+PAL_INLINE void pal_v_store_first(void *to, PalV value, int32_t bytes) {
+  if (bytes >= PAL_V_BYTES) {
+    pal_v_store(to, value);
+  } else {
+    const PalV spilled[2] = {value};
+    pal_v_copy_short(to, spilled, bytes);
+  }
+}
+
+/* Reads only `bytes`; the rest of the vector is zero. */
+PAL_INLINE PalV pal_v_load_first(const void *from, int32_t bytes) {
+  if (bytes >= PAL_V_BYTES) return pal_v_load(from);
+  PalV spilled[2] = {{0}};
+  pal_v_copy_short(spilled, from, bytes);
+  return spilled[0];
+}
+
+#endif
