@@ -1,0 +1,53 @@
+"""`luci compare`."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import click
+
+from luci_py.cli import _common as common
+from luci_py.cli.validate import paragraph
+from luci_py.plan.settings import ARITHMETICS
+from luci_py.validate import compare
+
+
+@click.command("compare")
+@common.model_argument
+@click.option(
+    "--data",
+    required=True,
+    multiple=True,
+    type=click.Path(),
+    help="The samples; give it again for each further input.",
+)
+@click.option("--against", type=click.Choice(ARITHMETICS), help="The other arithmetic.")
+@click.option("--dump", type=click.Path(), help="What a device gave: .npy, .npz, .bin or a log.")
+@click.option("--tensor", help="The index or name of the dumped tensor.  [default: the output]")
+@common.stream_option
+@common.values_option
+@common.arithmetic_option
+@common.limits_option
+@common.json_option
+def command(
+    model: str, data: tuple[str, ...], arithmetic: str | None, as_json: bool, **options: Any
+) -> None:
+    """Find where MODEL parts from another arithmetic, or from a device's dump."""
+    with common.progress_bar("Comparing") as progress:
+        result = compare(model, data, arithmetic=arithmetic or "tflm", progress=progress, **options)
+    if as_json:
+        common.print_json(result.to_json())
+    else:
+        colour = "green" if result.same else "red"
+        paragraph(
+            f"{'SAME' if result.same else 'DIFFERENT'}: {result.message}", fg=colour, bold=True
+        )
+        if result.first:
+            paragraph(result.first.message, "  ")
+        if result.cause:
+            common.say()
+            common.say(f"Cause: {result.cause.kind}", bold=True)
+            paragraph(result.cause.message, "  ")
+            paragraph(f"Fix: {result.cause.fix}", "  ")
+    sys.exit(0 if result.same else 1)

@@ -1,0 +1,171 @@
+"""`luci validate`."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+import textwrap
+from typing import Any
+
+import click
+
+from luci_py.cli import _common as common
+from luci_py.formats.atomic import write_atomically
+from luci_py.validate import Report, validate
+from luci_py.validate.page import require_jinja
+from luci_py.validate.wording import sentence, share, span, worst_step
+
+_SHOWN_ROWS = 12
+
+
+def _parse_feedback(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> Any:
+    pairs = dict(text.partition("=")[::2] for text in given)
+    if len(pairs) != len(given) or not all(pairs.values()):
+        raise click.BadParameter("give OUTPUT=INPUT, such as 1=0, once for each output")
+    return pairs
+
+
+@click.command("validate")
+@common.model_argument
+@click.option("--float", "twin", type=click.Path(), help="The float model that it was made from.")
+@click.option(
+    "--data",
+    required=True,
+    multiple=True,
+    type=click.Path(),
+    help="Samples and labels; give it again for each further input.",
+)
+@click.option("--html", type=click.Path(), help="Write the report as one page.")
+@common.stream_option
+@click.option("--steps", type=click.IntRange(1), default=1, help="Invokes in each sample.")
+@click.option(
+    "--feedback",
+    multiple=True,
+    metavar="OUTPUT=INPUT",
+    callback=_parse_feedback,
+    help="State that goes from an output to an input, by number or name.",
+)
+@click.option("--max-accuracy-drop", type=float, help="A share from 0 to 1.  [default: 0.02]")
+@click.option("--min-accuracy", type=float, help="A share from 0 to 1.")
+@click.option("--min-agreement", type=float, help="[default: 0.9 with labels, 0.95 without]")
+@click.option("--min-sqnr", type=float, help="Of the output, in dB.  [default: 20 for regression]")
+@click.option("--max-error", type=float, help="Of any output value.")
+@click.option(
+    "--diagnosis-samples",
+    type=click.IntRange(1),
+    help="How many samples the layers and experiments use.  [default: up to 512]",
+)
+@click.option("--verbose", "-v", is_flag=True, help="Print every operator and experiment.")
+@common.values_option
+@common.arithmetic_option
+@common.limits_option
+@common.json_option
+def command(
+    model: str,
+    twin: str | None,
+    data: tuple[str, ...],
+    html: str | None,
+    verbose: bool,
+    arithmetic: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Say whether the quantized MODEL still does its job, and if not, why."""
+    if html:
+        common.refuse_overwriting(html, model, twin, *data)
+        require_jinja()
+    with common.progress_bar("Loading") as progress:
+        report = validate(
+            model, data, twin, arithmetic=arithmetic or "tflm", progress=progress, **options
+        )
+    if html:
+        write_atomically(html, report.to_html().encode(errors="replace"))
+    if as_json:
+        common.print_json(report.to_json())
+    else:
+        print_report(report, verbose)
+        if html:
+            common.say(f"\N{RIGHTWARDS ARROW} {html}")
+    sys.exit(0 if report.passed else 1)
+
+
+def paragraph(text: str, indent: str = "", **style: Any) -> None:
+    """Print text wrapped to the terminal."""
+    width = min(shutil.get_terminal_size((100, 24)).columns, 100)
+    for line in textwrap.wrap(text, width, initial_indent=indent, subsequent_indent=indent):
+        common.say(line, **style)
+
+
+def print_report(report: Report, verbose: bool = False) -> None:
+    """The verdict and its causes; then the errors, if it failed or if `verbose`."""
+    colour = "green" if report.passed else "red"
+    common.say(f"{report.verdict.upper()}: {report.model}", fg=colour, bold=True)
+    common.say(f"  samples      {report.samples:,}")
+    for name, pair, form in (
+        ("accuracy", report.accuracy, ".2%"),
+        ("RMS error", report.rmse, ".4g"),
+    ):
+        if pair:
+            both = f"{pair['quantized']:{form}} quantized, {pair['float']:{form}} float"
+            common.say(f"  {name:<13}{both}")
+    if report.agreement is not None:
+        common.say(f"  agreement    {report.agreement:.2%}")
+    common.say(f"  output SQNR  {report.sqnr_db:.1f} dB, largest error {report.largest_error:.3g}")
+    for check in report.checks:
+        if not check.passed:
+            paragraph(f"{sentence(check.message)}.", "  ", fg="red")
+    for number, finding in enumerate(report.findings, 1):
+        is_error = finding.severity == "error"
+        common.say()
+        title = f"{number}. {finding.kind}{'' if is_error else ' (warning)'}"
+        common.say(title, fg="red" if is_error else "yellow", bold=True)
+        paragraph(finding.message, "   ")
+        paragraph(f"Fix: {finding.fix}", "   ")
+    if verbose or not report.passed:
+        _print_errors(report, None if verbose else _SHOWN_ROWS)
+    for note in report.notes:
+        common.say()
+        paragraph(f"Note: {note}")
+
+
+def _print_errors(report: Report, most: int | None) -> None:
+    worst = sorted(report.operators, key=lambda row: row.sqnr_db)[:most]
+    common.print_table(
+        f"Operators, over {report.subsamples['layers']:,} samples"
+        + (f" (the worst {most}; -v shows all)" if len(worst) < len(report.operators) else ""),
+        [">op", "kind", ">SQNR dB", ">largest", ">clipped", "used", "available"],
+        [
+            (
+                "" if row.op_index is None else row.op_index,
+                row.op_kind.replace("UNIDIRECTIONAL_SEQUENCE_", ""),
+                f"{row.sqnr_db:.1f}",
+                f"{row.largest_error:.3g}",
+                share(row.clipped),
+                span(row.range_used),
+                span(row.range_available) if row.range_available else "",
+            )
+            for row in report.operators
+            if row in worst
+        ],
+    )
+    for lstm in report.lstms:
+        common.print_table(
+            f"Inside operator {lstm.op_index} (LSTM)",
+            ["vector", ">SQNR dB", ">largest", ">clipped", ">worst step"],
+            [
+                (
+                    name,
+                    f"{e.sqnr_db:.1f}",
+                    f"{e.largest_error:.3g}",
+                    share(e.clipped),
+                    worst_step(e),
+                )
+                for name, e in lstm.vectors().items()
+            ],
+        )
+    if report.experiments:
+        common.print_table(
+            f"One quantization at a time, over {report.subsamples['experiments']:,} samples",
+            ["put into the float model", ">output SQNR dB"],
+            [(e.what, f"{e.sqnr_db:.1f}") for e in report.experiments[: most and 5]],
+        )

@@ -1,0 +1,144 @@
+"""The geometry of the report's charts. The template draws them."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from luci_py.validate.results import Error, Report, WorstSample
+
+WIDTH, HEIGHT = 400, 156
+"""Of a plot's area, in SVG units."""
+
+_MOST_COLUMNS = 100
+_MOST_RANGES = 16
+_HEAT_STOPS = (0, 10, 20, 30, 40)
+_HEAT_COLOURS = ((127, 20, 40), (215, 72, 56), (246, 170, 100), (250, 232, 196), (226, 238, 240))
+
+
+class Lines(NamedTuple):
+    """SQNR against time."""
+
+    points: dict[str, str]
+    """By name, the `points` of a polyline."""
+    levels: list[tuple[float, int]]
+    """The y and the decibels of each grid line."""
+    ticks: list[tuple[float, int]]
+
+
+class Cell(NamedTuple):
+    """One or more time steps of a heat map."""
+
+    x: float
+    width: float
+    colour: str
+    step: int
+    sqnr_db: float
+
+
+class RangeBar(NamedTuple):
+    """Both ranges as (left, width) in percent of the row."""
+
+    name: str
+    error: Error
+    available: tuple[float, float]
+    used: tuple[float, float]
+    kept: tuple[float, float]
+
+
+def _columns(values: list[float]) -> list[tuple[int, int, float]]:
+    """(first step, steps, worst value); a long sequence is thinned without hiding its worst."""
+    stride = math.ceil(len(values) / _MOST_COLUMNS)
+    runs = ((n, values[n : n + stride]) for n in range(0, len(values), stride))
+    return [(n, len(run), min(run)) for n, run in runs]
+
+
+def ticks(steps: int) -> list[tuple[float, int]]:
+    """The x of a few round time steps."""
+    stride = next(m * 10**e for e in range(12) for m in (1, 2, 5) if m * 10**e * 8 >= steps)
+    return [(round((n + 0.5) * WIDTH / steps, 1), n) for n in range(0, steps, stride)]
+
+
+def lines(series: dict[str, list[float]]) -> Lines:
+    """The axis always reaches from 0 to 40 dB, so that reports can be compared by eye."""
+    values = np.clip(np.concatenate([*series.values()]), -20, 80)
+    low = min(0, 10 * math.floor(values.min() / 10))
+    high = max(40, 10 * math.ceil(values.max() / 10))
+
+    def y(value: float) -> float:
+        return round(HEIGHT * (high - min(max(value, low), high)) / (high - low), 1)
+
+    points = {
+        name: " ".join(
+            f"{(n + count / 2) * WIDTH / len(row):.1f},{y(value)}"
+            for n, count, value in _columns(row)
+        )
+        for name, row in series.items()
+    }
+    levels = [(y(level), level) for level in range(low, high + 1, 10)]
+    return Lines(points, levels, ticks(len(values) // len(series)))
+
+
+def colour(sqnr_db: float) -> str:
+    """Dark red for noise, pale for a faithful value."""
+    channels = (np.interp(sqnr_db, _HEAT_STOPS, c) for c in zip(*_HEAT_COLOURS, strict=True))
+    return "#" + "".join(f"{round(channel):02x}" for channel in channels)
+
+
+def heat(values: list[float]) -> list[Cell]:
+    """One row of the heat map."""
+    unit = WIDTH / len(values)
+    return [
+        Cell(round(n * unit, 1), round(count * unit, 1), colour(value), n, value)
+        for n, count, value in _columns(values)
+    ]
+
+
+def harm(sqnr_db: float) -> float:
+    """A bar's length in percent: full at 0 dB, and gone at 60."""
+    return round(min(max(100 - sqnr_db / 0.6, 1), 100), 1)
+
+
+def range_bars(report: Report) -> list[RangeBar]:
+    """Each distinct range in the order of the graph; of too many, the most clipped."""
+    lstms = {lstm.op_index: lstm for lstm in report.lstms}
+    rows: dict[object, tuple[str, Error]] = {}
+    for row in report.operators:
+        named: dict[str, Error] = {f"{row.op_index} {row.op_kind}": row}
+        if row.op_index is None:
+            named = {f"input, tensor {row.tensor_index}": row}
+        elif row.op_index in lstms:
+            lstm = lstms[row.op_index]
+            named = {f"{row.op_index} LSTM {g} gate": e for g, e in lstm.before_activation.items()}
+            named[f"{row.op_index} LSTM cell state"] = lstm.cell_state
+            named[f"{row.op_index} LSTM hidden state"] = lstm.hidden_state
+        for name, error in named.items():
+            if error.range_available:
+                rows.setdefault((error.range_available, error.range_used), (name, error))
+    shown = sorted(rows.values(), key=lambda row: -row[1].clipped)[:_MOST_RANGES]
+    return [_range_bar(*row) for row in rows.values() if row in shown]
+
+
+def _range_bar(name: str, error: Error) -> RangeBar:
+    assert error.range_available is not None
+    available, used = error.range_available, error.range_used
+    low, high = min(available[0], used[0]), max(available[1], used[1])
+
+    def place(start: float, end: float) -> tuple[float, float]:
+        unit = 100 / max(high - low, 1e-30)
+        return round((start - low) * unit, 1), round(max(end - start, 0) * unit, 1)
+
+    kept = place(max(available[0], used[0]), min(available[1], used[1]))
+    return RangeBar(name, error, place(*available), place(*used), kept)
+
+
+def output_bars(sample: WorstSample) -> list[list[tuple[float, float]]]:
+    """For each value, the (y, height) of the float bar and of the quantized, out of 30."""
+    both = [*sample.float_output, *sample.quantized_output, 0.0]
+    high, unit = max(both), 30 / max(max(both) - min(both), 1e-30)
+    return [
+        [(round((high - max(v, 0)) * unit, 1), round(max(abs(v) * unit, 0.7), 1)) for v in pair]
+        for pair in zip(sample.float_output, sample.quantized_output, strict=True)
+    ]

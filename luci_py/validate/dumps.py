@@ -1,0 +1,205 @@
+"""Reads what a device gave: NumPy files, raw bytes, or numbers in a serial log."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from luci_py.errors import InputError
+from luci_py.formats import data_files
+from luci_py.graph import Array, Graph, Tensor
+from luci_py.limits import Limits
+from luci_py.validate.grids import grid_of
+
+_HOOK = re.compile(r"\bluci op=-?\d+ tensor=(\d{1,9})\b(.*)")
+_COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")
+_SEPARATORS = re.compile(r"[\s,;|\[\](){}]+")
+_NUMBER = re.compile(
+    r"[-+]?(0x[\da-f]{1,16}|(\d{1,40}(\.\d{0,60})?|\.\d{1,60})(e[-+]?\d{1,3})?|nan|inf)", re.I
+)
+_TEXT_OVERHEAD = 24
+_FLOAT_TOLERANCE = 1e-4
+
+
+class Dumped(NamedTuple):
+    """One tensor's values from a device, [samples, size]."""
+
+    values: Array
+    is_real: bool
+    """Floats, and not the raw integers."""
+    precision: float = 0.0
+    """How far printing may have rounded them."""
+
+    def differs(self, raw: Array, tensor: Tensor, start: int) -> Array:
+        """Where the desktop's `raw` values for the samples from `start` on are not these."""
+        theirs = self.values[start : start + len(raw)]
+        ours = self.comparable(raw[: len(theirs)], tensor).reshape(theirs.shape)
+        if not self.is_real:
+            return np.asarray(ours != theirs)
+        relative = _FLOAT_TOLERANCE * (not tensor.scale)
+        slack = self.precision + (tensor.scale / 4 or relative)
+        return ~np.isclose(theirs, ours, relative, slack, equal_nan=True)
+
+    def comparable(self, raw: Array, tensor: Tensor) -> Array:
+        """`raw` in the form that the device printed."""
+        if self.is_real and tensor.scale:
+            return np.asarray((raw.astype(np.float64) - tensor.zero_point) * tensor.scale)
+        return raw
+
+
+def find_tensor(graph: Graph, key: int | str) -> int:
+    """The index of a tensor given as an index, a name, "outN", "inN" or "tensorN"."""
+    main = graph.main
+    keys: dict[str, int] = {t.name: index for index, t in enumerate(main.tensors)}
+    for prefix, indices in (("in", main.inputs), ("out", main.outputs)):
+        keys.update({f"{prefix}{n}": index for n, index in enumerate(indices)})
+    keys.update({f"{p}{n}": n for n in range(len(main.tensors)) for p in ("", "tensor")})
+    if str(key) not in keys:
+        raise InputError(
+            f"expected a tensor of {graph.origin} (an index below {len(main.tensors)}, a name, "
+            f"out0, out1, ...), but got {str(key)[:80]!r}"
+        )
+    return keys[str(key)]
+
+
+def read_dump(
+    source: Any, graph: Graph, tensor: int | str | None, samples: int, limits: Limits
+) -> dict[int, Dumped]:
+    """By tensor index. `tensor` is the one meant where the dump does not say."""
+    index = find_tensor(graph, "out0" if tensor is None else tensor)
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the dump"
+    try:
+        if isinstance(source, str | os.PathLike):
+            dump = _read_file(Path(source), graph, index, samples, data_files.Budget(limits))
+        else:
+            dump = _from_arrays(source if isinstance(source, Mapping) else {index: source}, graph)
+        if (count := max(len(d.values) for d in dump.values())) > samples:
+            raise InputError(f"expected at most the data's {samples} samples, but it holds {count}")
+    except (InputError, ValueError) as error:
+        raise InputError(f"{name}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{name}: cannot read it: {error.strerror or error}") from None
+    return dump
+
+
+def _read_file(
+    path: Path, graph: Graph, index: int, samples: int, budget: data_files.Budget
+) -> dict[int, Dumped]:
+    with path.open("rb") as file:
+        data = budget.read(file)
+    tensor = graph.main.tensors[index]
+    if data.startswith(b"\x93NUMPY"):
+        return _from_arrays(
+            {index: data_files.read_npy(io.BytesIO(data), len(data), budget)}, graph
+        )
+    if data.startswith(b"PK\x03\x04"):
+        return _from_arrays(data_files.Archive(io.BytesIO(data), budget), graph)
+    if path.suffix.lower() in data_files.RAW_SUFFIXES:
+        if len(data) % tensor.itemsize:
+            raise InputError(f"expected {tensor.dtype} values, but it has {len(data)} bytes")
+        return _from_arrays({index: np.frombuffer(data, tensor.dtype)}, graph)
+    budget.spend(_TEXT_OVERHEAD * len(data))
+    lines = _COLOUR.sub("", data.decode("utf-8-sig", errors="replace")).splitlines()
+    if hooked := [match for line in lines if (match := _HOOK.search(line))]:
+        return _from_hook(hooked, graph)
+    return {index: _from_words(_pasted(lines, tensor, samples), tensor)}
+
+
+def _from_arrays(arrays: Mapping[Any, Any], graph: Graph) -> dict[int, Dumped]:
+    indices = {key: find_tensor(graph, key) for key in arrays}
+    if not indices:
+        raise InputError("it holds no arrays")
+    return {i: _fit(np.asarray(arrays[key]), graph.main.tensors[i]) for key, i in indices.items()}
+
+
+def _fit(values: Array, tensor: Tensor, precision: float = 0.0) -> Dumped:
+    if (
+        values.dtype.kind not in "biuf"
+        or not (values.size and tensor.size)
+        or values.size % tensor.size
+    ):
+        raise InputError(
+            f"expected {tensor.size} numbers a sample for tensor {tensor.name[:80]!r} "
+            f"{list(tensor.shape)}, but got {values.dtype} {list(values.shape)}"
+        )
+    is_real, grid = values.dtype.kind == "f" or tensor.dtype == "float32", grid_of(tensor)
+    if is_real and grid and (values == np.round(values)).all():
+        is_real = grid.low - 1 < values.min() and values.max() < grid.high + 1
+    if not is_real and tensor.dtype in ("int8", "int16"):
+        # Signed values that were printed as unsigned, or in hexadecimal.
+        for bits in (8 * tensor.itemsize, 32):
+            if values.min() >= 0 and 1 << bits - 1 <= values.max() < 1 << bits:
+                values = values.astype(f"uint{bits}").view(f"int{bits}")
+    return Dumped(values.reshape(-1, tensor.size), bool(is_real), precision)
+
+
+def _from_words(words: list[str], tensor: Tensor) -> Dumped:
+    with contextlib.suppress(ValueError, OverflowError):
+        whole = [int(word, 16 if "x" in word.lower() else 10) for word in words]
+        return _fit(np.array(whole, np.int64), tensor)
+    decimals = [len(word.partition(".")[2]) for word in words if "e" not in word.lower()]
+    precision = 0.5 * 10.0 ** -max(decimals) if any(decimals) else 0.0
+    return _fit(np.array([*map(float, words)]), tensor, precision)
+
+
+def _from_hook(lines: list[re.Match[str]], graph: Graph) -> dict[int, Dumped]:
+    found: dict[int, list[str]] = defaultdict(list)
+    for line in lines:
+        index, words = find_tensor(graph, line[1]), line[2].split()
+        size = graph.main.tensors[index].size
+        if len(words) < size and line is lines[-1] and found:
+            break  # The log was stopped in the middle of a line.
+        if len(words) != size:
+            raise InputError(
+                f"expected {size} numbers for tensor {index}, but a line has {len(words)}: "
+                f"{line[0][:60]!r}"
+            )
+        found[index] += words
+    return {index: _from_words(words, graph.main.tensors[index]) for index, words in found.items()}
+
+
+def _pasted(lines: list[str], tensor: Tensor, samples: int) -> list[str]:
+    """A log has other numbers too, so lines are grouped by the words before their numbers."""
+    groups: dict[str, list[list[str]]] = defaultdict(list)
+    in_order = []
+    for line in lines:
+        cut = max(map(line.rfind, ":=>")) + 1
+        words = [*filter(None, _SEPARATORS.split(line[cut:]))]
+        start = next(
+            (n for n in range(len(words), 0, -1) if not _NUMBER.fullmatch(words[n - 1])), 0
+        )
+        if words[start:]:
+            label = re.sub(r"[\W\d]", "", line[:cut] + "".join(words[:start]))
+            groups[label].append(words[start:])
+            in_order.append((label, words[start:]))
+    candidates = [[word for row in rows for word in row] for rows in groups.values()]
+    candidates += [
+        [w for row in rows if len(row) == tensor.size for w in row] for rows in groups.values()
+    ]
+    if all(len(words) == 1 for _, words in in_order) and tensor.size > 1:
+        # One line for each class, under the class's name.
+        candidates.append([words[0] for label, words in in_order if len(groups[label]) > 1])
+        candidates.append([words[0] for _, words in in_order])
+    whole = [words for words in candidates if words and len(words) % tensor.size == 0]
+    if not whole:
+        counts = {label[:20]: sum(map(len, rows)) for label, rows in [*groups.items()][:8]}
+        raise InputError(
+            f"expected {tensor.size} numbers a sample for tensor {tensor.name[:80]!r}, but the "
+            f"lines have these counts, by their first words: {counts}"
+        )
+    fitting = [words for words in whole if len(words) <= samples * tensor.size] or whole
+    most = max(map(len, fitting))
+    if len({tuple(words) for words in fitting if len(words) == most}) > 1:
+        raise InputError(
+            f"several kinds of line could be tensor {tensor.name[:80]!r}, among "
+            f"{[label[:20] for label in groups][:8]}; keep only the lines that are"
+        )
+    return max(fitting, key=len)

@@ -1,0 +1,150 @@
+"""The error of every operator, and of every gate at every time step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from luci_py.graph import Array, Graph, Operator
+from luci_py.ops import lstm_operands as operand
+from luci_py.plan.plan import Slot
+from luci_py.runtime.arrays import real_values
+from luci_py.validate.grids import GATE_GRID, Grid, cell_grid, grid_of
+from luci_py.validate.results import LstmErrors, StepErrors, TensorError
+from luci_py.validate.runner import Routine, Runner
+from luci_py.validate.samples import Samples
+from luci_py.validate.scoring import decibels, relative
+from luci_py.validate.tracing import by_time, real_records, traced_lstms
+
+_HUGE = 1e30
+
+
+class _Totals:
+    """Running statistics of arrays shaped [rows, time, vector, unit], by time and vector."""
+
+    def __init__(self, grids: Sequence[Grid | None]) -> None:
+        self.grids = grids
+        # Less than a step beyond the range is rounding, as with a probability of 1.
+        ends = [(g.low - g.step, g.high + g.step) if g else (-np.inf, np.inf) for g in grids]
+        self.ends = np.array(ends)
+        self.count = 0
+        self.sums: Array = np.zeros(())
+        """[noise, signal or clipped, time, vector]"""
+        self.peaks: Array = np.full((), -np.inf)
+        """[largest error, minus the lowest or the highest, time, vector]"""
+
+    def add(self, wanted: Array, got: Array) -> None:
+        with np.errstate(all="ignore"):
+            error = np.abs(got - wanted)
+            peaks = np.stack([a.max(-1) for a in (error.max(0), -wanted.min(0), wanted.max(0))])
+            powers = [np.einsum("rtvu,rtvu->tv", a, a) for a in (error, wanted)]
+            clipped = np.zeros(peaks.shape[1:])
+            for n, (low, high) in enumerate(self.ends):
+                if -peaks[1, :, n].max() < low or peaks[2, :, n].max() > high:
+                    vector = wanted[:, :, n]
+                    clipped[:, n] = ((vector < low) | (vector > high)).sum(axis=(0, 2))
+        self.sums = self.sums + _finite(np.stack([*powers, clipped]))
+        self.peaks = np.maximum(self.peaks, _finite(peaks))
+        self.count += wanted.shape[0] * wanted.shape[-1]
+
+    def overall(self, vector: int) -> dict[str, Any]:
+        noise, signal, clipped = self.sums[:, :, vector].mean(axis=1).tolist()
+        largest, depth, highest = self.peaks[:, :, vector].max(axis=1).tolist()
+        grid = self.grids[vector]
+        return {
+            "sqnr_db": decibels(relative(noise, signal)),
+            "largest_error": largest,
+            "clipped": clipped / self.count,
+            "range_used": (-depth, highest),
+            "range_available": grid.range if grid else None,
+        }
+
+    def by_step(self, vector: int) -> StepErrors:
+        noise, signal, clipped = self.sums[:, :, vector]
+        return StepErrors(
+            **self.overall(vector),
+            sqnr_db_by_step=[*map(decibels, map(relative, noise.tolist(), signal.tolist()))],
+            largest_error_by_step=self.peaks[0, :, vector].tolist(),
+            clipped_by_step=(clipped / self.count).tolist(),
+        )
+
+
+def _finite(array: Array) -> Array:
+    return np.asarray(np.nan_to_num(array, nan=_HUGE, posinf=_HUGE, neginf=-_HUGE))
+
+
+@dataclass(frozen=True)
+class Layers:
+    """Errors by tensor index, and by the number of each LSTM."""
+
+    tensors: dict[int, TensorError]
+    lstms: dict[int, LstmErrors]
+
+
+def measure_layers(
+    model: Graph,
+    shadow: Graph,
+    samples: Samples,
+    rows: slice | Array,
+    routine: Routine,
+    advance: Callable[[int], None],
+) -> Layers:
+    """Run both graphs over `rows` with everything kept, and compare them."""
+    main = model.main
+    ours, floats = (Runner(g, routine, keep_tensors=True, trace=True) for g in (model, shadow))
+    producers: dict[int, Operator | None] = dict.fromkeys(main.inputs)
+    producers.update({i: op for op in main.operators for i in op.outputs})
+    indices = [
+        i
+        for i in producers
+        if (0, i) in ours.plan.kept
+        and (0, i) in floats.plan.kept
+        and shadow.main.tensors[i].dtype == "float32"
+        and main.tensors[i].size
+    ]
+    lstms = traced_lstms(main, ours.plan, floats.plan)
+    float_lstms = traced_lstms(shadow.main, floats.plan)
+    totals = [_Totals([grid_of(main.tensors[i])]) for i in indices]
+    records = [_Totals(_record_grids(model, op, float_lstms[n])) for n, op in lstms.items()]
+
+    def capture(runner: Runner) -> list[Slot]:
+        return [*(runner.plan.traces[n] for n in lstms), *(runner.plan.kept[0, i] for i in indices)]
+
+    slots, float_slots = capture(ours), capture(floats)
+    for chunk in samples.chunks(sum(slot.nbytes // 4 for slot in float_slots), rows):
+        inputs = chunk.real()
+        pairs = zip(floats.run(inputs, float_slots), ours.run(inputs, slots), slots, strict=True)
+        for total, op in zip(records, lstms.values(), strict=True):
+            wanted, raw, _ = next(pairs)
+            both = (by_time(a, op) for a in (wanted, real_records(raw, main, op)))
+            total.add(*(a.reshape(-1, *a.shape[2:]) for a in both))
+        for total, (wanted, raw, slot) in zip(totals, pairs, strict=True):
+            total.add(*(a.reshape(1, 1, 1, -1) for a in (wanted, real_values(raw, slot))))
+        advance(len(chunk))
+
+    tensors = {}
+    for index, total in zip(indices, totals, strict=True):
+        producer = producers[index]
+        tensors[index] = TensorError(
+            **total.overall(0),
+            op_index=producer.sources[0] if producer else None,
+            op_kind=producer.kind if producer else "input",
+            tensor_index=index,
+            name=main.tensors[index].name,
+        )
+    return Layers(tensors, {n: _lstm_errors(n, t) for n, t in zip(lstms, records, strict=True)})
+
+
+def _record_grids(model: Graph, lstm: Operator, float_lstm: Operator) -> list[Grid | None]:
+    hidden = grid_of(model.main.tensors[lstm.inputs[operand.HIDDEN_STATE]])
+    cell = cell_grid(model.main, lstm, float_lstm.options.get("cell_clip", 0.0))
+    return [*[hidden and GATE_GRID] * 4, *[None] * 4, cell, hidden]
+
+
+def _lstm_errors(op_index: int, totals: _Totals) -> LstmErrors:
+    vectors = [totals.by_step(n) for n in range(len(totals.grids))]
+    before, after = (dict(zip(operand.GATES, vectors[n:], strict=False)) for n in (0, 4))
+    return LstmErrors(op_index, before, after, vectors[8], vectors[9])

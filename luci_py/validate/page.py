@@ -1,0 +1,35 @@
+"""The HTML report: one page with inline SVG and no script."""
+
+from __future__ import annotations
+
+from importlib import resources
+from types import ModuleType
+
+from luci_py.errors import ToolError
+from luci_py.validate import charts, wording
+from luci_py.validate.results import Report
+
+
+def require_jinja() -> ModuleType:
+    """The template engine, which is optional."""
+    try:
+        import jinja2
+    except ImportError:
+        raise ToolError("the HTML report needs jinja2: pip install 'luci-py[report]'") from None
+    return jinja2
+
+
+def render(report: Report) -> str:
+    """Names and paths are escaped, so they stay text."""
+    jinja2 = require_jinja()
+    folder = resources.files(__package__)
+    files = {n: folder.joinpath(n).read_text("utf-8") for n in ("page.html.j2", "page.css")}
+    environment = jinja2.Environment(
+        loader=jinja2.DictLoader(files),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(share=wording.share, span=wording.span, sentence=wording.sentence)
+    return str(environment.get_template("page.html.j2").render(report=report, charts=charts))

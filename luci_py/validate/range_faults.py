@@ -1,0 +1,174 @@
+"""Explains a harmful quantization of a computed value: clipping, coarse steps or a wrong scale."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from luci_py.ops import lstm_operands as operand
+from luci_py.validate.bench import Bench
+from luci_py.validate.layers import Layers
+from luci_py.validate.results import Error, Finding, Range, StepErrors
+from luci_py.validate.scoring import Score
+from luci_py.validate.shadow import LSTM, real_data
+from luci_py.validate.sites import Activation, Misreading, Ranged, Site, describe
+from luci_py.validate.verdict import SQNR_DB
+from luci_py.validate.wording import effect, sentence, share, since, span
+
+_RECALIBRATE = "calibrate on samples that look like this data, in the same units and scaling"
+
+
+def finding_at(site: Site, score: Score, kind: str, message: str, fix: str) -> Finding:
+    """A finding with the site's place and the experiment's result."""
+    measured = {"sqnr_db": score.sqnr_db, "agreement": score.agreement, "accuracy": score.accuracy}
+    return Finding(
+        kind,
+        f"{sentence(message)}. {effect(score)}",
+        f"{sentence(fix)}.",
+        op_index=site.op_index,
+        tensor_index=site.tensor_index,
+        tensor_role=site.role,
+        gate=site.gate,
+        damage=score.damage,
+        evidence=measured,
+    )
+
+
+def errors_at(site: Site, layers: Layers) -> Error | None:
+    """The measured errors that are nearest to the site."""
+    if site.op is None or site.op.kind != LSTM:
+        return layers.tensors.get(-1 if site.tensor_index is None else site.tensor_index)
+    if (lstm := layers.lstms.get(site.op.sources[0])) is None:
+        return None
+    if site.gate:
+        return lstm.gates[site.gate]
+    return lstm.cell_state if site.role == "cell_state" else lstm.hidden_state
+
+
+def first_bad_step(errors: Error | None) -> int | None:
+    """The first time step whose error is large, or nearly as large as it gets."""
+    if not isinstance(errors, StepErrors):
+        return None
+    limit = max(SQNR_DB, min(errors.sqnr_db_by_step) + 6)
+    return next(step for step, sqnr in enumerate(errors.sqnr_db_by_step) if sqnr <= limit)
+
+
+def _first_clipped_step(errors: Error | None) -> int | None:
+    if not isinstance(errors, StepErrors) or not errors.clipped:
+        return None
+    limit = min(0.01, max(errors.clipped_by_step) / 2)
+    return next(step for step, part in enumerate(errors.clipped_by_step) if part >= limit)
+
+
+def explain_range(site: Ranged, score: Score, layers: Layers, bench: Bench) -> Finding:
+    """A second experiment, without the rounding, tells clipping from coarse steps."""
+    errors = errors_at(site, layers)
+    if site.gate:
+        return _gate_saturation(site, score, first_bad_step(errors), bench)
+    used = errors.range_used if errors else site.grid.range
+    needed = (min(used[0], 0.0), max(used[1], 0.0))
+    clipping = bench.suffer(site.unrounded())
+    family = {"cell_state": "cell", "hidden_state": "hidden", "input": "input"}.get(
+        site.role, "activation"
+    )
+    setting = _setting(site, needed)
+    if clipping.damage >= score.damage / 2:
+        step = _first_clipped_step(errors)
+        kind = "cell_saturation" if family == "cell" else f"{family}_clipping"
+        message = f"{site.label} holds only {span(site.grid.range)}"
+        if errors:
+            message += (
+                f", but {'the data' if site.op is None else 'the float model'} reaches "
+                f"{span(used)}: {share(errors.clipped)} of the values are clipped{since(step)}"
+            )
+        fix = f"{setting}: {_RECALIBRATE}, or run `luci repair`"
+        if family == "cell" and site.op and site.op.options.get("cell_clip") == site.grid.high:
+            message += f". The limit is the operator's cell_clip of {site.grid.high:.3g}"
+            fix = f"raise cell_clip to {max(map(abs, needed)):.3g} or more, or run `luci repair`"
+    else:
+        step, kind = first_bad_step(errors), f"{family}_resolution"
+        levels = (needed[1] - needed[0]) / site.grid.step
+        message = (
+            f"{site.label} has steps of {site.grid.step:.3g}, which are too coarse: its values, "
+            f"{span(used)}, use {min(levels, _levels(site)) + 1:.0f} of {_levels(site) + 1} levels"
+        )
+        fix = f"{setting}: remove outliers from the calibration data, or run `luci repair`"
+        if levels > _levels(site) / 2:
+            fix = (
+                "the range fits, so a few large values take up most of it: bring the channels to "
+                "one scale, or use 16-bit activations (`luci quantize --types int16x8`)"
+            )
+    finding = finding_at(site, score, kind, message, fix)
+    finding.evidence.update(
+        clipped=errors.clipped if errors else None,
+        damage_of_clipping=clipping.damage,
+        scale=site.grid.step,
+    )
+    return replace(finding, time_step=step, range_available=site.grid.range, range_needed=needed)
+
+
+def _levels(site: Ranged) -> int:
+    return round((site.grid.high - site.grid.low) / site.grid.step)
+
+
+def _setting(site: Ranged, needed: Range) -> str:
+    """The scale and zero point that would cover `needed`."""
+    reach = max(*map(abs, needed), 1e-9)
+    if site.role == "cell_state":
+        power = math.ceil(math.log2(reach / 32768))
+        return f"give the cell state the scale 2^{power}, which holds ±{2.0 ** (power + 15):g}"
+    subject = f"give tensor {site.tensor_index} the range {span(needed)}"
+    if _levels(site) > 255:
+        return f"{subject} (scale {reach / 32767:.4g})"
+    scale = max(needed[1] - needed[0], 1e-9) / 255
+    lowest = 0 if isinstance(site, Activation) and site.tensor.dtype == "uint8" else -128
+    return f"{subject} (scale {scale:.4g}, zero point {round(lowest - needed[0] / scale)})"
+
+
+def _gate_saturation(site: Ranged, score: Score, step: int | None, bench: Bench) -> Finding:
+    assert site.op is not None and site.gate is not None
+    op, tensors, gate = site.op, bench.shadow.main.tensors, operand.GATES.index(site.gate)
+    weights, recurrent, bias = (
+        real_data(tensors[op.inputs[positions[gate]]])
+        for positions in (operand.INPUT_WEIGHTS, operand.RECURRENT_WEIGHTS, operand.BIASES)
+    )
+    source, hidden = bench.float_values([op.inputs[operand.INPUT], op.outputs[0]])
+    halves = source @ weights.T + bias, hidden @ recurrent.T
+    ends = [(float(half.min()), float(half.max())) for half in halves]
+    clipped = float(np.mean((np.abs(halves[0]) > 8) | (np.abs(halves[1]) > 8)))
+    message = (
+        f"{site.label} is clipped to ±8 before its two halves are added, but the input half "
+        f"reaches {span(ends[0])} and the recurrent half {span(ends[1])}: {share(clipped)} of the "
+        f"sums have a clipped half{since(step)}"
+    )
+    fix = (
+        "the ±8 is fixed in every integer LSTM, so the weights must change: train with a "
+        "penalty on this gate's weights and bias, or run `luci repair --finetune`"
+    )
+    finding = finding_at(site, score, "gate_saturation", message, fix)
+    finding.evidence.update(clipped=clipped, input_half=ends[0], recurrent_half=ends[1])
+    needed = min(low for low, _ in ends), max(high for _, high in ends)
+    return replace(finding, time_step=step, range_available=site.grid.range, range_needed=needed)
+
+
+def explain_misreading(site: Misreading, score: Score) -> Finding:
+    """Raw values that cross from one scale to another unconverted."""
+    assert site.op is not None
+    source = "its hidden state" if site.op.kind == LSTM else "its input"
+    written, read = (
+        f"scale {t.scale:.4g} and zero point {t.zero_point}" for t in (site.written, site.read)
+    )
+    message = (
+        f"{describe(site.op)} copies raw values from {source} (tensor {site.written_index}, "
+        f"{written}) to its output (tensor {site.tensor_index}, {read}), where they mean other "
+        "numbers"
+    )
+    fix = (
+        f"give tensors {site.written_index} and {site.tensor_index} one scale and zero point, or "
+        "run `luci repair`"
+    )
+    finding = finding_at(site, score, "scale_mismatch", message, fix)
+    finding.evidence.update(cause="copy", source_tensor_index=site.written_index)
+    return finding

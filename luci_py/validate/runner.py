@@ -1,0 +1,111 @@
+"""Runs a graph over samples in the way that its application would."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from luci_py.graph import Array, Graph
+from luci_py.limits import DEFAULT_LIMITS, Limits
+from luci_py.plan.plan import Slot
+from luci_py.runtime.arrays import real_values
+from luci_py.runtime.session import Session
+
+
+@dataclass(frozen=True)
+class Routine:
+    """How the application drives the model."""
+
+    stream: bool = False
+    """State carries on from one sample to the next."""
+    steps: int = 1
+    """Invokes per sample."""
+    feedback: Mapping[int, int] = field(default_factory=dict)
+    """By output, the input that it becomes at the next invoke."""
+    copies_feedback: bool = False
+    """Feed raw values back, as a memcpy would, in place of the real ones."""
+    arithmetic: str = "tflm"
+    limits: Limits = DEFAULT_LIMITS
+
+
+class Runner:
+    """A compiled graph. Arrays going in and out are shaped [samples, steps, *tensor.shape]."""
+
+    def __init__(self, graph: Graph, routine: Routine, **settings: Any) -> None:
+        self.routine = routine
+        self.session = Session.compile(
+            graph, arithmetic=routine.arithmetic, limits=routine.limits, **settings
+        )
+        self.plan = self.session.plan
+        self._state = self._fresh_state(1)
+
+    def restart(self) -> None:
+        """Begin a new stream."""
+        self.session.reset()
+        self._state = self._fresh_state(1)
+
+    def outputs(self, inputs: Sequence[Array]) -> list[Array]:
+        """The real values of the outputs, but for those that only carry state."""
+        slots = [
+            self.plan.main.outputs[i] for i in judged(len(self.plan.main.outputs), self.routine)
+        ]
+        return [real_values(a, s) for a, s in zip(self.run(inputs, slots), slots, strict=True)]
+
+    def run(self, inputs: Sequence[Array], capture: Sequence[Slot]) -> list[Array]:
+        """The raw values of `capture`. `inputs` leaves out those that are fed back."""
+        routine, count = self.routine, len(inputs[0])
+        if not routine.feedback and (routine.stream or routine.steps == 1):
+            return self._invoke_each(inputs, capture, reset=not routine.stream)
+        if routine.feedback and not routine.stream and not self.plan.states:
+            self._state = self._fresh_state(count)
+            return self._feed_back(inputs, capture)
+        parts = []
+        for sample in range(count):
+            if not routine.stream:
+                self.restart()
+            one = [array[sample : sample + 1] for array in inputs]
+            run = self._feed_back if routine.feedback else self._invoke_each
+            parts.append(run(one, capture))
+        return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+    def _invoke_each(
+        self, inputs: Sequence[Array], capture: Sequence[Slot], reset: bool = False
+    ) -> list[Array]:
+        pairs = zip(inputs, self.plan.main.inputs, strict=True)
+        rows = [array.reshape(-1, *slot.shape) for array, slot in pairs]
+        results = self.session.run_many(rows, reset=reset, capture=capture)
+        return [r.reshape(*inputs[0].shape[:2], *r.shape[1:]) for r in results]
+
+    def _feed_back(self, inputs: Sequence[Array], capture: Sequence[Slot]) -> list[Array]:
+        """Advance all the samples together, one step at a time."""
+        entry, feedback = self.plan.main, self.routine.feedback
+        carried = [entry.outputs[output] for output in feedback]
+        steps = []
+        for step in range(self.routine.steps):
+            given = (array[:, step : step + 1] for array in inputs)
+            row = [
+                self._state[i] if i in self._state else next(given)
+                for i in range(len(entry.inputs))
+            ]
+            results = self._invoke_each(row, [*carried, *capture])
+            for target, slot, raw in zip(feedback.values(), carried, results, strict=False):
+                self._state[target] = (
+                    raw if self.routine.copies_feedback else real_values(raw, slot)
+                )
+            steps.append(results[len(carried) :])
+        return [np.concatenate(column, axis=1) for column in zip(*steps, strict=True)]
+
+    def _fresh_state(self, count: int) -> dict[int, Array]:
+        inputs = self.plan.main.inputs
+        return {
+            i: np.zeros((count, 1, *inputs[i].shape), np.float32)
+            for i in self.routine.feedback.values()
+        }
+
+
+def judged(outputs: int, routine: Routine) -> list[int]:
+    """The outputs that are results: those not fed back, or all if there is no other."""
+    return [i for i in range(outputs) if i not in routine.feedback] or [*range(outputs)]

@@ -1,0 +1,118 @@
+"""The data of a validation, handed out in pieces so that memory does not grow with it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from luci_py.errors import InputError
+from luci_py.formats.data import load_data
+from luci_py.graph import Array, Graph, Tensor
+from luci_py.validate.runner import Routine
+
+_CHUNK_VALUES = 1 << 19
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Arrays shaped [samples, steps, *tensor.shape] for the inputs that are not fed back."""
+
+    arrays: list[Array]
+    tensors: list[Tensor]
+    labels: Array | None
+
+    def __len__(self) -> int:
+        return len(self.arrays[0])
+
+    @property
+    def are_raw(self) -> bool:
+        """Whether some input came already quantized."""
+        return any(map(_is_raw, self.arrays, self.tensors))
+
+    def real(self) -> list[Array]:
+        """The inputs as real values, which suit a quantized model and a float one alike."""
+        return [
+            t.quantization.dequantize(a) if t.quantization and _is_raw(a, t) else a
+            for a, t in zip(self.arrays, self.tensors, strict=True)
+        ]
+
+    def take(self, rows: slice | Array) -> Samples:
+        """Some of the samples."""
+        labels = None if self.labels is None else self.labels[rows]
+        return Samples([array[rows] for array in self.arrays], self.tensors, labels)
+
+    def pick(self, count: int, in_order: bool) -> slice | Array:
+        """The rows of a subsample: the first, or a fixed random choice, as data may be sorted."""
+        if in_order or count >= len(self):
+            return slice(count)
+        return np.sort(np.random.default_rng(0).choice(len(self), count, replace=False))
+
+    def chunks(
+        self, values_per_invoke: int, rows: slice | Array = slice(None)
+    ) -> Iterator[Samples]:
+        """Runs of `rows` that are short enough to hold that many more values for each invoke."""
+        each = sum(array[0].size for array in self.arrays)
+        length = max(1, _CHUNK_VALUES // (each + values_per_invoke * self.arrays[0].shape[1]))
+        source = self.take(rows) if isinstance(rows, slice) else self
+        for start in range(0, len(source if isinstance(rows, slice) else rows), length):
+            part = slice(start, start + length)
+            yield source.take(part if isinstance(rows, slice) else rows[part])
+
+
+def _is_raw(array: Array, tensor: Tensor) -> bool:
+    return array.dtype.kind in "iu" and tensor.scale > 0
+
+
+def load_samples(data: Any, graph: Graph, routine: Routine, values: str) -> Samples:
+    """Load `data` for the graph's inputs."""
+    main = graph.main
+    fed = [i for n, i in enumerate(main.inputs) if n not in routine.feedback.values()]
+    tensors = [main.tensors[i] for i in fed]
+    names = [_names(graph, i, "inputs") for i in fed]
+    wanted = tensors
+    if routine.steps > 1:
+        wanted = [replace(t, shape=(routine.steps, *t.shape)) for t in tensors]
+    loaded = load_data(data, wanted, names, values=values, limits=routine.limits)
+    pairs = zip(loaded.inputs, tensors, strict=True)
+    arrays = [array.reshape(len(array), routine.steps, *t.shape) for array, t in pairs]
+    return Samples(arrays, tensors, loaded.labels)
+
+
+def _names(graph: Graph, index: int, side: str) -> list[str]:
+    tables = (getattr(s, side) for s in graph.signatures if s.subgraph == 0)
+    return [name for table in tables for name, i in table.items() if i == index]
+
+
+def resolve_feedback(graph: Graph, feedback: Mapping[Any, Any]) -> dict[int, int]:
+    """Check pairs of an output and an input, each a number or a name, and give their numbers."""
+    main, pairs = graph.main, {}
+    for output, target in feedback.items():
+        source, sink = _position(graph, output, "outputs"), _position(graph, target, "inputs")
+        a, b = main.tensors[main.outputs[source]], main.tensors[main.inputs[sink]]
+        if a.size != b.size:
+            raise InputError(
+                f"{graph.origin}: output {source} has the shape {list(a.shape)}, so it cannot be "
+                f"fed back to input {sink}, which expects {list(b.shape)}"
+            )
+        pairs[source] = sink
+    if len(set(pairs.values())) != len(feedback) or (pairs and len(pairs) == len(main.inputs)):
+        raise InputError(
+            f"{graph.origin}: feedback needs a different output and input in each pair, and must "
+            f"leave an input for the data, but got {dict(feedback)}"
+        )
+    return pairs
+
+
+def _position(graph: Graph, key: Any, side: str) -> int:
+    indices: list[int] = getattr(graph.main, side)
+    known = [[graph.main.tensors[i].name, *_names(graph, i, side)] for i in indices]
+    for position, names in enumerate(known):
+        if str(key) == str(position):
+            return position
+        if key in names:
+            return position
+    listed = ", ".join(f"{n} ({names[-1]!r})" for n, names in enumerate(known))
+    raise InputError(f"{graph.origin}: feedback names {key!r}, but the {side} are {listed}")

@@ -1,0 +1,78 @@
+"""The thresholds that a model has to meet."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass
+
+from luci_py.errors import InputError
+from luci_py.validate.results import Check
+from luci_py.validate.scoring import Score
+
+ACCURACY_DROP = 0.02
+SQNR_DB = 20.0
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """None means the default for the task. Accuracy and agreement are shares from 0 to 1."""
+
+    max_accuracy_drop: float | None = None
+    min_accuracy: float | None = None
+    min_agreement: float | None = None
+    min_sqnr: float | None = None
+    max_error: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            is_share = name not in ("min_sqnr", "max_error")
+            if value is not None and not (0 <= value <= 1 if is_share else math.isfinite(value)):
+                wanted = "a share from 0 to 1, such as 0.02 for 2%" if is_share else "a number"
+                raise InputError(f"expected {name} to be {wanted}, but got {value}")
+
+    @property
+    def accuracy_drop(self) -> float:
+        """The loss of accuracy that is allowed."""
+        return _chosen(self.max_accuracy_drop, ACCURACY_DROP)
+
+    def check(self, score: Score) -> list[Check]:
+        """One entry for each threshold that applies."""
+        accuracy, agreement = score.accuracy, score.agreement_but_for_ties
+        if accuracy is None and (self.max_accuracy_drop, self.min_accuracy) != (None, None):
+            raise InputError(
+                "a threshold on accuracy needs class labels `y`, but the data has none"
+            )
+        if agreement is None and self.min_agreement is not None:
+            raise InputError("a threshold on agreement needs class labels or a softmax output")
+        checks = []
+        if accuracy is not None:
+            drop = accuracy["float"] - accuracy["quantized"]
+            checks.append(_check("max_accuracy_drop", "loss of accuracy", drop, self.accuracy_drop))
+            if self.min_accuracy is not None:
+                value = accuracy["quantized"]
+                checks.append(_check("min_accuracy", "accuracy", value, self.min_accuracy))
+        # Who allows a larger loss of accuracy allows that many more changed answers.
+        if agreement is not None:
+            usual = max(0.0, 0.92 - self.accuracy_drop) if accuracy else 0.95
+            limit = _chosen(self.min_agreement, usual)
+            checks.append(_check("min_agreement", "agreement, near ties aside,", agreement, limit))
+        if self.min_sqnr is not None or (accuracy is None and self.min_agreement is None):
+            limit = _chosen(self.min_sqnr, SQNR_DB if agreement is None else 12.0)
+            checks.append(_check("min_sqnr", "output SQNR", score.sqnr_db, limit, "{:.1f} dB"))
+        if self.max_error is not None:
+            value = score.largest_error
+            checks.append(_check("max_error", "largest error", value, self.max_error, "{:.4g}"))
+        return checks
+
+
+def _chosen(given: float | None, default: float) -> float:
+    return default if given is None else given
+
+
+def _check(name: str, what: str, value: float, limit: float, form: str = "{:.2%}") -> Check:
+    is_floor = name.startswith("min")
+    # A share of the samples that equals its limit must not fail by rounding.
+    passed = (value - limit if is_floor else limit - value) >= -1e-12
+    bound = "at least" if is_floor else "at most"
+    message = f"{what} is {form.format(value)}; it must be {bound} {form.format(limit)}"
+    return Check(name, value, limit, passed, message)

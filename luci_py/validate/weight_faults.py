@@ -1,0 +1,160 @@
+"""Explains harmful weights: outliers, coarse steps, clipping, or other values altogether."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from luci_py.graph import Array, Graph
+from luci_py.validate.bench import Bench
+from luci_py.validate.layers import Layers
+from luci_py.validate.range_faults import errors_at, finding_at, first_bad_step
+from luci_py.validate.results import Finding
+from luci_py.validate.scoring import Score, decibels
+from luci_py.validate.shadow import is_quantized, real_data
+from luci_py.validate.sites import Constant, weight_sites
+from luci_py.validate.wording import sentence, share, since
+
+_OUTLIER_GAP = 4
+"""An outlier is this many times the size of the largest ordinary weight."""
+
+
+def _bulk_limit(weights: Array) -> float | None:
+    """The size of the largest ordinary weight, if some others stand far above it."""
+    sizes = np.sort(np.abs(weights[weights != 0]).astype(np.float64))
+    if sizes.size < 4:
+        return None
+    # A whole row or column may be outliers, so a gap anywhere in the upper half counts.
+    upper = sizes[sizes.size // 2 :]
+    gaps = np.flatnonzero(upper[1:] > _OUTLIER_GAP * upper[:-1])
+    if gaps.size:
+        return float(upper[gaps[0]])
+    limit = 3 * float(sizes[int(0.9 * (sizes.size - 1))])
+    return limit if sizes[-1] > 2 * limit else None
+
+
+def explain_constant(site: Constant, score: Score, layers: Layers, bench: Bench) -> Finding:
+    """Compare the values that the kernel uses with the float model's."""
+    assert site.tensor_index is not None
+    tensor = bench.model.main.tensors[site.tensor_index]
+    wanted = real_data(bench.shadow.main.tensors[site.tensor_index])
+    step = first_bad_step(errors_at(site, layers)) if site.gate else None
+    far = np.abs(site.values - wanted) > 0.51 * site.step + 1e-3 * np.abs(wanted)
+    reach, size = float(127 * site.step.max()), float(np.abs(wanted).max())
+    # An outlier may be the quantized model's alone, and has then set the scale all the same.
+    joined = np.where(far & (np.abs(site.values) > np.abs(wanted)), site.values, wanted)
+    limit = _bulk_limit(joined) if tensor.itemsize == 1 else None
+    if limit and reach > 2 * limit and not (far & (np.abs(joined) <= limit)).any():
+        finding = _outlier(site, score, joined, limit, step, bench)
+    elif far.any() or site.role.endswith("bias"):
+        finding = _mismatch(site, score, wanted, far, bench)
+    else:
+        message = (
+            f"{site.label} have steps of {site.step.max():.3g}, which are too coarse: they reach "
+            f"{size:.3g} of a range of ±{reach:.3g}, and "
+            f"{share(float(np.mean(site.values == 0)))} round to zero"
+        )
+        fix = f"quantize them with the scale {size / 127:.4g}, or run `luci repair`"
+        if size > reach / 2:
+            fix = "the range fits, so train with the rounding in place: `luci repair --finetune`"
+        finding = finding_at(site, score, "weight_resolution", message, fix)
+    return replace(
+        finding,
+        time_step=step,
+        range_available=(-reach, reach) if tensor.itemsize == 1 else None,
+        range_needed=finding.range_needed or (-size, size),
+    )
+
+
+def _outlier(
+    site: Constant, score: Score, weights: Array, limit: float, step: int | None, bench: Bench
+) -> Finding:
+    count = int(np.sum(np.abs(weights) > limit))
+    position = [int(n) for n in np.unravel_index(np.abs(weights).argmax(), weights.shape)]
+    largest, zeroed = float(weights[tuple(position)]), float(np.mean(site.values == 0))
+    message = (
+        f"{site.label} have {count} outlier{'s' * (count > 1)}: {largest:.3g} at {position}, where "
+        f"the other weights stay within ±{limit:.3g}. That stretches the step to "
+        f"{site.step.max():.3g}, so {share(zeroed)} of the weights round to zero"
+    )
+    if site.gate:
+        message += f" and the {site.gate} gate is wrong{since(step)}"
+    scale = np.float32(limit / 127)
+    tamed = np.round(np.clip(weights, -limit, limit) / scale) * scale
+    after = bench.suffer(replace(site, values=tamed.astype(np.float32)))
+    fix = (
+        f"clip these weights to ±{limit:.3g} and quantize again, or run `luci repair`; tried in "
+        f"the float model, that raises the SQNR from {score.sqnr_db:.1f} to {after.sqnr_db:.1f} dB"
+    )
+    if decibels(after.damage) < score.sqnr_db + 3:
+        fix = (
+            "the network relies on the large weights, so clipping them does not help: rescale the "
+            "values that they multiply, train with a limit on the weights, or run "
+            "`luci repair --finetune`"
+        )
+    finding = finding_at(site, score, "weight_outlier", message, fix)
+    finding.evidence.update(
+        outliers=count, largest=largest, position=position, zeroed=zeroed, damage_after=after.damage
+    )
+    return replace(finding, range_needed=(-limit, limit))
+
+
+def _mismatch(site: Constant, score: Score, wanted: Array, far: Array, bench: Bench) -> Finding:
+    assert site.tensor_index is not None
+    values, exact = site.values.astype(np.float64), wanted.astype(np.float64)
+    factor = float(np.sum(values * exact) / max(np.sum(exact * exact), 1e-30))
+    is_scaled = np.sum((values - factor * exact) ** 2) < 0.1 * np.sum((values - exact) ** 2)
+    is_bias = site.role.endswith("bias")
+    fix = "quantize this tensor again from the float model, or run `luci repair`"
+    if not is_bias and (np.abs(values[far]) >= 126.5 * site.step[far]).all():
+        kind = "weight_clipping"
+        message = (
+            f"{site.label} reach {np.abs(exact).max():.3g}, but their scale holds only "
+            f"±{127 * site.step.max():.3g}: {share(float(far.mean()))} are clipped"
+        )
+    elif is_scaled and factor > 0:
+        kind = "scale_mismatch"
+        message = (
+            f"the scale of {site.label} makes the values {factor:.3g} times what they should be"
+        )
+        if is_bias:
+            message += "; a bias is added at the input's scale times the weights', whatever its own"
+    else:
+        kind = "bias_mismatch" if is_bias else "weight_mismatch"
+        message = (
+            f"{share(float(far.mean()))} of the values in {site.label} are not the float model's, "
+            f"by up to {np.abs(values - exact).max():.3g}, which is more than rounding"
+        )
+        fix = f"check that both files come from one checkpoint; then {fix}"
+    finding = finding_at(site, score, kind, message, fix)
+    finding.evidence.update(cause="constant", factor=factor, differing=float(far.mean()))
+    return finding
+
+
+def suspect_weights(model: Graph) -> Iterator[Finding]:
+    """Outliers that show in the integers alone. Without the float weights their harm is unknown."""
+    for site in weight_sites(model):
+        assert site.tensor_index is not None
+        tensor = model.main.tensors[site.tensor_index]
+        if not is_quantized(tensor) or tensor.itemsize > 1 or tensor.size < 32:
+            continue
+        levels = np.abs(site.values) / np.maximum(site.step, 1e-30)
+        ordinary = float(np.quantile(levels, 0.97))
+        if levels.max() > 100 and ordinary < 8:
+            message = (
+                f"{sentence(site.label)} look stretched by an outlier: 97% of them lie within "
+                f"±{ordinary:.0f} of 127 levels. Only the float weights can show the harm."
+            )
+            yield Finding(
+                "weight_outlier",
+                message,
+                "Validate again with --float and the model that this one was quantized from.",
+                severity="warning",
+                op_index=site.op_index,
+                tensor_index=site.tensor_index,
+                tensor_role=site.role,
+                gate=site.gate,
+                evidence={"zeroed": float(np.mean(levels == 0))},
+            )
