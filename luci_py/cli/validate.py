@@ -85,7 +85,7 @@ def command(
     else:
         print_report(report, verbose)
         if html:
-            common.say(f"\N{RIGHTWARDS ARROW} {html}")
+            common.say(f"Saved {html}")
     sys.exit(0 if report.passed else 1)
 
 

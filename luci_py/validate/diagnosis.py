@@ -80,12 +80,8 @@ def diagnose(
     findings.sort(key=lambda finding: -(finding.damage or 0))
     if failed and sum(finding.damage or 0 for finding in findings) < observed / 8:
         findings.insert(0, _no_single_cause(sites, layers, bench))
-    top = (findings[0].damage or 0) if findings else 0
     return Diagnosis(
-        [
-            f if failed and (f.damage or 0) >= top / 8 else replace(f, severity="warning")
-            for f in findings
-        ],
+        [f if failed else replace(f, severity="warning") for f in findings],
         [_experiment(site, scores[site]) for site in ranked],
     )
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from luci_py.graph import Array, Graph, Operator
+from luci_py.graph import ABSENT, Array, Graph, Operator
 from luci_py.limits import Limits
 from luci_py.ops.lstm_operands import GATES
 from luci_py.validate.firmware_slips import Conduct
@@ -60,7 +60,10 @@ class Recorder:
     def __init__(self, graph: Graph, samples: Samples, limits: Limits) -> None:
         self.graph, self.samples, self.limits = graph, samples, limits
         self.producers: dict[int, Operator | None] = dict.fromkeys(graph.main.inputs)
-        self.producers.update({i: op for op in graph.main.operators for i in op.outputs})
+        tensors = graph.main.tensors
+        for op in graph.main.operators:
+            states = [i for i in op.inputs if i != ABSENT and tensors[i].is_variable]
+            self.producers.update(dict.fromkeys([*op.outputs, *states], op))
 
     def runner(self, conduct: Conduct) -> Runner:
         """A fresh runner, which keeps and traces everything."""
@@ -108,7 +111,9 @@ class Recorder:
             element = flat % shape[2]
             place = f"time step {step}, unit {element}"
         values = expected[row, flat].item(), got[row, flat].item()
-        where = f"the output of {describe(op)}" if op else "the input"
+        where = "the input"
+        if op:
+            where = f"the {'output' if index in op.outputs else 'state'} of {describe(op)}"
         message = _message(start + row, f"{where}, tensor {index}, {place}", values)
         number = op.sources[0] if op else None
         return Difference(message, start + row, number, index, element, *values, step)

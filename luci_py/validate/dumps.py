@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import io
 import os
 import re
@@ -19,7 +18,7 @@ from luci_py.graph import Array, Graph, Tensor
 from luci_py.limits import Limits
 from luci_py.validate.grids import grid_of
 
-_HOOK = re.compile(r"\bluci op=-?\d+ tensor=(\d{1,9})\b(.*)")
+_HOOK = re.compile(r"\bluci op=-?\d+ tensor=(\d{1,9})\b(?: at=(\d{1,12}))?(.*)")
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")
 _SEPARATORS = re.compile(r"[\s,;|\[\](){}]+")
 _NUMBER = re.compile(
@@ -142,28 +141,39 @@ def _fit(values: Array, tensor: Tensor, precision: float = 0.0) -> Dumped:
 
 
 def _from_words(words: list[str], tensor: Tensor) -> Dumped:
-    with contextlib.suppress(ValueError, OverflowError):
-        whole = [int(word, 16 if "x" in word.lower() else 10) for word in words]
-        return _fit(np.array(whole, np.int64), tensor)
+    try:
+        whole = np.array([int(word, 16 if "x" in word.lower() else 10) for word in words], np.int64)
+    except (ValueError, OverflowError):
+        pass
+    else:
+        are_bits = tensor.dtype == "float32" and words[0].lower().startswith("0x")
+        return _fit(whole.astype(np.uint32).view(np.float32) if are_bits else whole, tensor)
     decimals = [len(word.partition(".")[2]) for word in words if "e" not in word.lower()]
     precision = 0.5 * 10.0 ** -max(decimals) if any(decimals) else 0.0
     return _fit(np.array([*map(float, words)]), tensor, precision)
 
 
 def _from_hook(lines: list[re.Match[str]], graph: Graph) -> dict[int, Dumped]:
+    """An export's trace. A line says where in its tensor it starts, so a lost one is noticed."""
     found: dict[int, list[str]] = defaultdict(list)
     for line in lines:
-        index, words = find_tensor(graph, line[1]), line[2].split()
-        size = graph.main.tensors[index].size
-        if len(words) < size and line is lines[-1] and found:
-            break  # The log was stopped in the middle of a line.
-        if len(words) != size:
+        index, start = find_tensor(graph, line[1]), int(line[2] or 0)
+        size, words = graph.main.tensors[index].size, found[index]
+        if size and start != len(words) % size:
             raise InputError(
-                f"expected {size} numbers for tensor {index}, but a line has {len(words)}: "
-                f"{line[0][:60]!r}"
+                f"expected tensor {index} to go on at value {len(words) % size} of {size}, but got "
+                f"{line[0][:60]!r}; a line before it was lost or cut"
             )
-        found[index] += words
-    return {index: _from_words(words, graph.main.tensors[index]) for index, words in found.items()}
+        words += line[3].split()
+    dump = {}
+    for index, words in found.items():
+        tensor = graph.main.tensors[index]
+        # The log may stop in the middle of a tensor.
+        if whole := words[: len(words) - len(words) % max(tensor.size, 1)]:
+            dump[index] = _from_words(whole, tensor)
+    if not dump:
+        raise InputError("expected at least one whole tensor, but the trace stops before that")
+    return dump
 
 
 def _pasted(lines: list[str], tensor: Tensor, samples: int) -> list[str]:
