@@ -72,4 +72,11 @@ static inline PalStatus pal_broadcast(const PalMemory *memory, const PalBroadcas
                          p);                                                                     \
   }
 
+/* The same for a function of two items and the parameters, which are copied so that no store can
+ * change them. */
+#define PAL_BINARY_EACH(name, Params, A, B, Output, function) \
+  PAL_BINARY_KERNEL(                                          \
+      name, Params, A, B, Output, const Params fixed = *p;    \
+      for (int32_t i = 0; i < count; ++i) output[i] = (Output)function(a[i], b[i], &fixed))
+
 #endif

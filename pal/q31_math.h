@@ -28,4 +28,23 @@ static inline int32_t pal_reciprocal_q31(uint32_t x) {
   return pal_saturating_shift_left(estimate, 1);
 }
 
+/* About 1 / sqrt(value), by five Newton steps in Q3.28. The significand may be below 2^30. */
+static inline PalMultiplier pal_inverse_sqrt(int32_t value) {
+  PalMultiplier m = {INT32_MAX, 0};
+  if (value <= 1) return m;
+  int32_t shift = 11, root = 1 << 28;
+  for (; value >= 1 << 29; value >>= 2) ++shift;
+  for (; value < 1 << 27; value <<= 2) --shift;
+  const int32_t half = pal_round_shift(value >> 1, 1);
+  for (int32_t step = 0; step < 5; ++step) {
+    const int32_t cube =
+        pal_saturating_shift_left(pal_multiply_high(pal_multiply_high(root, root), root), 6);
+    root = pal_saturating_shift_left(
+        pal_multiply_high(3 << 27, root) - pal_multiply_high(half, cube), 3);
+  }
+  m.significand = pal_wrap_shift_left(pal_multiply_high(root, 1518500250), pal_max(-shift, 0));
+  m.exponent = -pal_max(shift, 0);
+  return m;
+}
+
 #endif

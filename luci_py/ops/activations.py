@@ -35,7 +35,7 @@ def emit_rectifier(
     node: Lowering,
     above: float,
     below: float,
-    zero_point: int,
+    zero_points: tuple[int, int],
     bounds: tuple[int, int],
     mirrored: bool = False,
 ) -> None:
@@ -51,15 +51,15 @@ def emit_rectifier(
         steps = every_step(source)
         lower = q31.scale(steps * signs[0], below_multiplier) * signs[1]
         scaled = np.where(steps >= 0, q31.scale(steps, multiplier), lower)
-        emit_table(node, np.clip(scaled + zero_point, *bounds))
+        emit_table(node, np.clip(scaled + zero_points[1], *bounds))
         return
     node.emit(
         "rectify_s16",
         input=node.ref(source),
         output=node.ref(output),
         count=output.size,
-        zero_point=quantization_of(source)[1],
-        to=(multiplier, zero_point, *bounds),
+        zero_point=zero_points[0],
+        to=(multiplier, zero_points[1], *bounds),
         below=below_multiplier,
         below_signs=signs,
     )
@@ -83,7 +83,13 @@ def _lower_relu(node: Lowering) -> None:
         output = source
     scale, zero_point = quantization_of(output)
     ratio = float32(quantization_of(source)[0] / scale)
-    emit_rectifier(node, ratio, ratio, zero_point, quantized_bounds(node.kind, output))
+    emit_rectifier(
+        node,
+        ratio,
+        ratio,
+        (node.input().zero_point, zero_point),
+        quantized_bounds(node.kind, output),
+    )
 
 
 @operator("LEAKY_RELU", shapes=same_type_and_shape, types=_TYPES)
@@ -97,7 +103,13 @@ def _lower_leaky_relu(node: Lowering) -> None:
         quantization_of(node.output()),
     )
     above, below = float32(scale / output_scale), float32(float32(scale * alpha) / output_scale)
-    emit_rectifier(node, above, below, zero_point, quantized_bounds("NONE", node.output()))
+    emit_rectifier(
+        node,
+        above,
+        below,
+        (node.input().zero_point, zero_point),
+        quantized_bounds("NONE", node.output()),
+    )
 
 
 @operator("ABS", shapes=same_type_and_shape, types="float32 int8 int16")
@@ -106,9 +118,19 @@ def _lower_abs(node: Lowering) -> None:
     if source.dtype == "float32":
         emit_float_unary(node, "abs")
         return
+    if source.dtype == "int16" and source.quantization is None:
+        emit_rectifier(node, 1, -1, (0, 0), (0, 32767))
+        return
     scale, zero_point = quantization_of(output)
     ratio = float32(quantization_of(source)[0] / scale)
-    emit_rectifier(node, ratio, -ratio, zero_point, quantized_bounds("NONE", output), mirrored=True)
+    emit_rectifier(
+        node,
+        ratio,
+        -ratio,
+        (node.input().zero_point, zero_point),
+        quantized_bounds("NONE", output),
+        mirrored=True,
+    )
 
 
 def _squash_table(node: Lowering) -> None:
@@ -159,9 +181,9 @@ def _lower_squash(node: Lowering) -> None:
     elif dtype == "int16":
         _squash_s16(node)
     elif node.kind == "TANH":
-        emit_real_table(node, lambda x: np.tanh(x.astype(float)))
+        emit_real_table(node, np.tanh)
     else:
-        emit_real_table(node, lambda x: 1 / (1 + np.exp(-x.astype(float)).astype(np.float32)))
+        emit_real_table(node, lambda x: 1 / (1 + np.exp(-x).astype(np.float32)))
 
 
 @footprint("rectify_s16")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from luci_py.errors import UnsupportedError
 from luci_py.graph import Shape, Tensor
 from luci_py.limits import MAX_RANK
 from luci_py.ops.copying import dense_strides
@@ -56,6 +57,9 @@ def broadcast_shape(node: Operands, *tensors: Tensor) -> Shape:
 
 def binary_shapes(node: Node) -> list[Shape]:
     """The shape rule of an operator whose two inputs and output have one type."""
+    if node.output().quantization and node.output().dtype == "float32" != node.input(1).dtype:
+        # Old converters left such tensors marked as float, and LiteRT corrects the type.
+        node.output().dtype = node.input(1).dtype
     for tensor in (node.input(1), node.output()):
         node.require_type(tensor, node.input(0).dtype)
     return [broadcast_shape(node, node.input(0), node.input(1))]
@@ -72,6 +76,8 @@ def grid(a: Operand, b: Operand, output: Ref, shape: Shape) -> Params:
             axes.append((count, tuple(strides)))
     # Along a run, one input at least must move.
     count, steps = axes.pop(0) if axes and any(axes[0][1]) else (1, (1, 1))
+    if len(axes) >= MAX_RANK:
+        raise UnsupportedError(f"it broadcasts in another way along each of {MAX_RANK} axes")
     repeated = steps.index(0) if 0 in steps else -1
     return {
         "inputs": [a.ref, b.ref],

@@ -72,3 +72,15 @@ def round_away(value: Array) -> Array:
     """Floats to the nearest whole number, ties away from zero, in their own type."""
     wide = np.asarray(value, np.float64)
     return np.asarray(np.trunc(wide + np.copysign(0.5, wide)), value.dtype)
+
+
+def inverse_sqrt(value: int) -> tuple[int, int]:
+    """As `pal_inverse_sqrt`, for a value below 2^27."""
+    if value <= 1:
+        return ONE, 0
+    pairs = (29 - value.bit_length()) // 2
+    half, root = np.array(value << 2 * pairs - 2), np.array(2**28)
+    for _ in range(5):
+        cube = 64 * multiply(multiply(root, root), root)
+        root = 8 * (multiply(root, 3 << 27) - multiply(half, cube))
+    return int(multiply(root, _q31(0.5**0.5))) << max(pairs - 11, 0), min(pairs - 11, 0)

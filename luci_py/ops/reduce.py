@@ -12,6 +12,7 @@ from luci_py.ops.node import Lowering, Node, Operands
 from luci_py.ops.pointwise import (
     QUANTIZED,
     check_requantization,
+    check_zero_points,
     requantization,
     signed_input,
     signed_output,
@@ -80,6 +81,12 @@ def _sum_params(node: Lowering, depth: int) -> Params:
     return {"offset": -zero_point * depth, "to": to}
 
 
+def _product_params(node: Lowering, depth: int) -> Params:
+    scale, zero_point = signed_quantization(node.input())
+    each = scale / signed_quantization(node.output())[0] ** (1 / depth)
+    return {"zero_point": zero_point, "to": requantization(node.output(), each, max_exponent=14)}
+
+
 @operator("MEAN", shapes=_reduce_shapes, types="float32 int8 uint8 int16", notes=_CONSTANT_AXES)
 @operator("SUM", shapes=_reduce_shapes, types=_NUMBERS, notes=_CONSTANT_AXES)
 @operator(
@@ -90,7 +97,12 @@ def _sum_params(node: Lowering, depth: int) -> Params:
     notes=f"{_CONSTANT_AXES} The output has the input's scale and zero point.",
 )
 @operator("REDUCE_ALL", "REDUCE_ANY", shapes=_reduce_shapes, types="bool", notes=_CONSTANT_AXES)
-@operator("REDUCE_PROD", shapes=_reduce_shapes, types="float32 int32 int64", notes=_CONSTANT_AXES)
+@operator(
+    "REDUCE_PROD",
+    shapes=_reduce_shapes,
+    types="float32 int8 int16 int32 int64",
+    notes=_CONSTANT_AXES,
+)
 def _lower_reduce(node: Lowering) -> None:
     source, name = node.input(), node.kind.removeprefix("REDUCE_")
     fold = _FOLDS.get(name, name.lower())
@@ -100,13 +112,54 @@ def _lower_reduce(node: Lowering) -> None:
     kernel, params = f"reduce_{fold}", _as_one_axis(node)
     if source.dtype in QUANTIZED and fold in ("sum", "mean"):
         kernel, params = "sum", params | _sum_params(node, params["depth"])
+    elif source.dtype in QUANTIZED and fold == "prod":
+        kernel, params = "product", params | _product_params(node, params["depth"])
     elif source.dtype in QUANTIZED and source.quantization:
         require_same_quantization(node)
     with signed_output(node) as output:
         node.emit(f"{kernel}_{signed_suffix(source)}", output=output, **params)
 
 
-def touch_axis(f: Footprint, p: Struct, output_bytes: int) -> None:
+def single_axis(node: Operands) -> int:
+    """The one axis that input 1 names."""
+    axes = node.integers(1, "axis")
+    node.require(len(axes) == 1, f"it takes one axis, not {len(axes)}")
+    return node.axis(axes[0], len(node.input().shape))
+
+
+def around_axis(shape: Shape, axis: int) -> Params:
+    """A shape as [outer, depth, inner]."""
+    outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
+    return {"outer": outer, "depth": shape[axis], "inner": inner}
+
+
+def _arg_shapes(node: Node) -> list[Shape]:
+    node.require_type(node.output(), "int32", "int64")
+    shape, axis = node.input().shape, single_axis(node)
+    node.require(shape[axis] > 0, f"its axis {axis} is empty")
+    return [shape[:axis] + shape[axis + 1 :]]
+
+
+@operator(
+    "ARG_MAX",
+    "ARG_MIN",
+    shapes=_arg_shapes,
+    types="float32 int8 uint8 int16 int32 bool",
+    notes="The axis is constant. The first of equals wins, and a NaN never beats a number.",
+)
+def _lower_arg(node: Lowering) -> None:
+    source, output = node.input(), node.output()
+    node.emit(
+        f"arg_extremum_{signed_suffix(source)}",
+        input=signed_input(node, source),
+        output=node.ref(output),
+        is_maximum=node.kind == "ARG_MAX",
+        output_bytes=output.itemsize,
+        **around_axis(source.shape, single_axis(node)),
+    )
+
+
+def _touch_axis(f: Footprint, p: Struct, output_bytes: int) -> None:
     """A kernel that turns [outer, depth, inner] into [outer, inner]."""
     f.require(min(p.outer, p.depth, p.inner) > 0)
     f.read(p.input, p.outer * p.depth * p.inner, f.item_bytes)
@@ -119,10 +172,23 @@ def touch_axis(f: Footprint, p: Struct, output_bytes: int) -> None:
     "reduce_mean_f32",
 )
 def _reduce_footprint(f: Footprint, p: Struct) -> None:
-    touch_axis(f, p, f.item_bytes)
+    _touch_axis(f, p, f.item_bytes)
 
 
 @footprint("sum_s8", "sum_s16")
 def _sum_footprint(f: Footprint, p: Struct) -> None:
     check_requantization(f, p.to, f.item_bytes)
-    touch_axis(f, p, f.item_bytes)
+    _touch_axis(f, p, f.item_bytes)
+
+
+@footprint("product_s8", "product_s16")
+def _product_footprint(f: Footprint, p: Struct) -> None:
+    f.require(p.to.multiplier.exponent <= 14)
+    check_zero_points(f, f.item_bytes, p.zero_point)
+    _sum_footprint(f, p)
+
+
+@footprint("arg_extremum_s8", "arg_extremum_s16", "arg_extremum_s32", "arg_extremum_f32")
+def _arg_footprint(f: Footprint, p: Struct) -> None:
+    f.require(p.output_bytes in (4, 8))
+    _touch_axis(f, p, p.output_bytes)

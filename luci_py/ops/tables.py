@@ -39,11 +39,13 @@ def emit_table(node: Lowering, raw: Array) -> None:
 
 
 def emit_real_table(node: Lowering, function: Callable[[Array], Array]) -> None:
-    """Tabulate a function of real numbers, in float32 as TFLite does. A NaN becomes zero."""
+    """Tabulate a function of doubles, scaling in float32 as TFLite does. A NaN becomes zero."""
     scale, zero_point = quantization_of(node.output())
     with np.errstate(all="ignore"):
         real = np.float32(node.input().scale) * every_step(node.input()).astype(np.float32)
-        steps = function(real).astype(np.float32) * (np.float32(1) / np.float32(scale))
+        steps = function(real.astype(float)).astype(np.float32) * (
+            np.float32(1) / np.float32(scale)
+        )
         emit_table(node, np.nan_to_num(round_away(steps)) + zero_point)
 
 

@@ -1,23 +1,30 @@
-"""Functions of one tensor that need no arithmetic of their own for quantized types."""
+"""Functions of one tensor, other than the activations that recurrent cells and rectifiers use."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from luci_py.graph import Array
+from luci_py.ops import q31
+from luci_py.ops.broadcasting import Operand, grid
 from luci_py.ops.node import Lowering
 from luci_py.ops.pointwise import same_type_and_shape, touch_items
 from luci_py.ops.registry import footprint, operator
-from luci_py.ops.tables import emit_real_table
+from luci_py.ops.scaling import SUFFIX, float32, quantization_of, split_multiplier
+from luci_py.ops.tables import emit_real_table, emit_table, every_step
 from luci_py.plan.footprint import Footprint
-from luci_py.plan.native import Struct
+from luci_py.plan.native import Struct, lib
 
-# Transcendental functions go through double, so that tables are the same on every machine.
+# In double, so that tables are the same on every machine.
 _FUNCTIONS: dict[str, Callable[[Array], Array]] = {
-    "ELU": lambda x: np.where(x < 0, np.exp(x.astype(float)).astype(np.float32) - 1, x),
-    "EXP": lambda x: np.exp(x.astype(float)),
+    "elu": lambda x: np.where(x < 0, np.exp(x).astype(np.float32) - np.float32(1), x),
+    "exp": np.exp,
+    "log": np.log,
+    "gelu": lambda x: x / 2 * np.vectorize(math.erfc)(x * -math.sqrt(0.5)),
+    "gelu_tanh": lambda x: x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))),
 }
 
 
@@ -27,19 +34,74 @@ def emit_float_unary(node: Lowering, name: str, **params: float) -> None:
     node.emit(f"{name}_f32", input=source, output=node.ref(output), count=output.size, **params)
 
 
-@operator(*_FUNCTIONS, shapes=same_type_and_shape, types="float32 int8")
+@operator("ELU", "EXP", "GELU", "LOG", shapes=same_type_and_shape, types="float32 int8")
 @operator("CEIL", "FLOOR", "ROUND", shapes=same_type_and_shape, types="float32")
-@operator("COS", "SIN", "LOG", "SQRT", "SQUARE", shapes=same_type_and_shape, types="float32")
+@operator("COS", "SIN", "SQRT", "SQUARE", shapes=same_type_and_shape, types="float32")
 def _lower_function(node: Lowering) -> None:
+    is_approximate = node.kind == "GELU" and node.option("approximate", False)
+    name = "gelu_tanh" if is_approximate else node.kind.lower()
     if node.input().dtype == "float32":
-        emit_float_unary(node, node.kind.lower())
+        emit_float_unary(node, name)
     else:
-        emit_real_table(node, _FUNCTIONS[node.kind])
+        emit_real_table(node, _FUNCTIONS[name])
 
 
-@operator("GELU", shapes=same_type_and_shape, types="float32")
-def _lower_gelu(node: Lowering) -> None:
-    emit_float_unary(node, "gelu_tanh" if node.option("approximate", False) else "gelu")
+@operator("NEG", shapes=same_type_and_shape, types="float32 int32 int64")
+def _lower_neg(node: Lowering) -> None:
+    source, output = node.input(), node.output()
+    if source.dtype == "float32":
+        emit_float_unary(node, "neg")
+        return
+    zero, value = Operand.holding(0, source.dtype), Operand.of(node, source)
+    operands = grid(zero, value, node.ref(output), output.shape)
+    node.emit(f"integer_{SUFFIX[source.dtype]}", operation=lib.PAL_INTEGER_SUB, grid=operands)
+
+
+@operator(
+    "RSQRT",
+    shapes=same_type_and_shape,
+    types="float32 int8",
+    notes="An int8 input below its zero point is an error, and one at it saturates.",
+)
+def _lower_rsqrt(node: Lowering) -> None:
+    source = node.input()
+    if source.dtype == "float32":
+        emit_float_unary(node, "rsqrt")
+        return
+    steps, (scale, zero_point) = every_step(source), quantization_of(node.output())
+    divisor = float32(float32(math.sqrt(source.scale)) * scale)
+    multiplier = split_multiplier(2.0**-20 / divisor if divisor else math.inf)
+    pairs = (q31.inverse_sqrt(step) for step in steps.tolist())
+    roots = np.array([q31.scale(np.array(1), (high, exponent + 20)) for high, exponent in pairs])
+    if source.zero_point > -128:
+        low = source.zero_point
+        node.emit("require_at_least_s8", input=node.ref(source), count=source.size, low=low)
+    emit_table(node, np.where(steps > 0, q31.scale(roots, multiplier) + zero_point, 127))
+
+
+def _q15(real: float) -> tuple[int, int]:
+    significand, exponent = split_multiplier(real)
+    return min((significand + 2**15) >> 16, 32767), exponent
+
+
+@operator("HARD_SWISH", shapes=same_type_and_shape, types="float32 int8 uint8")
+def _lower_hard_swish(node: Lowering) -> None:
+    if node.input().dtype == "float32":
+        emit_float_unary(node, "hard_swish")
+        return
+    # TFLite's int16 arithmetic: x on the output's scale, times a gate in Q0.15.
+    fine, fine_scale = every_step(node.input()) * 128, node.input().scale / 128
+    scale, zero_point = quantization_of(node.output())
+    gain, exponent = _q15(float32(fine_scale / scale))
+    gate_gain, gate_exponent = _q15(float32(fine_scale / (3 / 32768)))
+    if exponent > 0:
+        node.unsupported("its output's scale must be more than 1/128 of its input's")
+    gate = np.clip(fine << max(gate_exponent - 1, 0), -32768, 32767)
+    gate = (gate * gate_gain + 2**14) >> 15
+    gate = 2 * gate if gate_exponent > 0 else q31.round_shift(gate, -gate_exponent)
+    product = ((np.clip(gate, -32768, 32767) + 2**15) >> 1) * ((fine * gain + 2**14) >> 15)
+    truncated = np.sign(product) * (np.abs(product) >> 15)
+    emit_table(node, q31.round_shift(truncated, -exponent) + zero_point)
 
 
 _FLOAT_KERNELS = (
@@ -51,3 +113,9 @@ _FLOAT_KERNELS = (
 @footprint(*(f"{name}_f32" for name in _FLOAT_KERNELS.split()))
 def _float_footprint(f: Footprint, p: Struct) -> None:
     touch_items(f, p, p.count, 4, 4)
+    f.work = 16 * p.count
+
+
+@footprint("require_at_least_s8")
+def _at_least_footprint(f: Footprint, p: Struct) -> None:
+    f.read(p.input, p.count)

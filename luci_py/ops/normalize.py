@@ -1,0 +1,107 @@
+"""LOG_SOFTMAX, L2_NORMALIZATION and LOCAL_RESPONSE_NORMALIZATION."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from luci_py.graph import Shape
+from luci_py.ops.binary import activation_of
+from luci_py.ops.broadcasting import Operand, grid
+from luci_py.ops.node import Lowering, Node
+from luci_py.ops.pointwise import (
+    check_zero_points,
+    require_output_quantization,
+    same_type_and_shape,
+    signed_quantization,
+)
+from luci_py.ops.registry import footprint, operator
+from luci_py.ops.softmax import distance_multiplier, emit_rows, exp_table, touch_exps, touch_rows
+from luci_py.plan.footprint import Footprint
+from luci_py.plan.native import Struct
+from luci_py.plan.steps import scratch
+from luci_py.plan.window import Window, WindowAxis
+
+_MAX_L2_DEPTH = 1 << 15
+
+
+@operator(
+    "LOG_SOFTMAX",
+    shapes=same_type_and_shape,
+    types="float32 int8 uint8",
+    notes="A quantized output has scale 1/16 and its type's highest zero point.",
+)
+def _lower_log_softmax(node: Lowering) -> None:
+    if node.input().dtype == "float32":
+        emit_rows(node, "log_softmax_f32")
+        return
+    require_output_quantization(node, 1 / 16, 127)
+    scale = signed_quantization(node.input())[0]
+    multiplier, radius = distance_multiplier(scale)
+    # At an exponent of 31 the radius is 0, so the multiplier meets only zeros.
+    multiplier = multiplier[0], min(multiplier[1], 30)
+    emit_rows(node, "log_softmax_s8", multiplier=multiplier, radius=radius, **exp_table(scale))
+
+
+@operator(
+    "L2_NORMALIZATION",
+    shapes=same_type_and_shape,
+    types="float32 int8 uint8",
+    notes="No fused activation. As in TFLite Micro, a quantized output spans [-1, 1) whatever its "
+    f"scale says; its rows hold up to {_MAX_L2_DEPTH:,} items.",
+)
+def _lower_l2_normalization(node: Lowering) -> None:
+    if activation_of(node) != "NONE":
+        node.unsupported("it takes no fused activation; make that an operator of its own")
+    if node.input().dtype == "float32":
+        emit_rows(node, "l2_normalize_f32")
+    else:
+        emit_rows(node, "l2_normalize_s8", zero_point=signed_quantization(node.input())[1])
+
+
+def _response_shapes(node: Node) -> list[Shape]:
+    node.require_rank(node.input(), 4)
+    node.require(node.option("radius", 0) >= 0, "its radius is negative")
+    return same_type_and_shape(node)
+
+
+@operator("LOCAL_RESPONSE_NORMALIZATION", shapes=_response_shapes, types="float32")
+def _lower_local_response(node: Lowering) -> None:
+    """x * (bias + alpha * the sum of nearby squares) ^ -beta, with the sum taken by pooling."""
+    source, output = node.input(), node.output()
+    depth = source.shape[-1]
+    radius, channels = min(node.option("radius", 0), depth), np.arange(depth)
+    along = WindowAxis(depth, depth, 2 * radius + 1, 1, 1, radius)
+    window = Window(source.size // depth, 1, WindowAxis(1, 1, 1, 1, 1, 0), along)
+    counts = np.minimum(channels, radius) + np.minimum(channels[::-1], radius) + 1
+    squares, value = scratch(source.nbytes), scratch(source.nbytes)
+    node.emit("square_f32", input=node.ref(source), output=squares, count=source.size)
+    node.emit("average_pool_f32", input=squares, output=value, window=window, high=math.inf)
+    with np.errstate(over="ignore"):
+        gains = Operand.holding(counts * node.option("alpha", 0.0), "float32")
+    stages = [
+        ("mul_f32", gains),
+        ("add_f32", Operand.holding(node.option("bias", 0.0), "float32")),
+        ("pow_f32", Operand.holding(-node.option("beta", 0.0), "float32")),
+        ("mul_f32", Operand.of(node, source)),
+    ]
+    for position, (kernel, other) in enumerate(stages, 1):
+        result = node.ref(output) if position == len(stages) else scratch(source.nbytes)
+        operands = grid(Operand(value, source.shape, 4), other, result, source.shape)
+        node.emit(kernel, low=-math.inf, high=math.inf, grid=operands)
+        value = result
+
+
+@footprint("log_softmax_s8")
+def _log_softmax_footprint(f: Footprint, p: Struct) -> None:
+    f.multiplier(p.multiplier)
+    touch_exps(f, p)
+    touch_rows(f, p, 1)
+
+
+@footprint("l2_normalize_s8")
+def _l2_footprint(f: Footprint, p: Struct) -> None:
+    f.require(p.depth <= _MAX_L2_DEPTH, f"its rows are longer than {_MAX_L2_DEPTH:,}")
+    check_zero_points(f, 1, p.zero_point)
+    touch_rows(f, p, 1)
