@@ -1,24 +1,35 @@
-"""UNIDIRECTIONAL_SEQUENCE_LSTM."""
+"""The plain LSTM, and what the general one shares with it. See docs/lstm.md."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from luci_py.graph import Array, Shape, Tensor
 from luci_py.ops import lstm_operands as operand
-from luci_py.ops.node import Lowering, Node, Operands
-from luci_py.ops.registry import footprint, operator
-from luci_py.ops.scaling import SUFFIX, quantization_of, split_multiplier, split_multipliers
+from luci_py.ops.node import Lowering, Operands
+from luci_py.ops.registry import footprint
+from luci_py.ops.scaling import (
+    SUFFIX,
+    float32,
+    quantization_of,
+    split_multiplier,
+    split_multipliers,
+)
 from luci_py.ops.weights import MAX_EXPONENT, check_matrix
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.matrix import Matrix
 from luci_py.plan.native import Struct, lib
-from luci_py.plan.steps import ABSENT_REF, Params, scratch
+from luci_py.plan.steps import ABSENT_REF, Params, Ref, scratch
 
-_VARIANTS = (*operand.PEEPHOLES, operand.PROJECTION_WEIGHTS, *operand.LAYER_NORMS)
+BIAS_TYPES = {"float32": "float32", "int8": "int32", "int16": "int64"}
+"""By the type of the activations."""
+
+# ONE spells 2^-15 with too few digits.
+_ACTIVATION_SCALE_OF_ONE = float32(0.00003051757)
 
 
 class LstmSizeInfo(NamedTuple):
@@ -32,33 +43,22 @@ class LstmSizeInfo(NamedTuple):
 
 
 def size_info(node: Operands) -> LstmSizeInfo:
-    """The loop of this operator."""
-    first, second, inputs = node.require_rank(node.input(operand.INPUT), 3)
-    time_major = bool(node.option("time_major", False))
-    batches, steps = (second, first) if time_major else (first, second)
+    """The loop of this operator. That of LSTM, unlike UNIDIRECTIONAL_SEQUENCE_LSTM, has one step."""
+    source = node.input(operand.INPUT)
+    if node.kind == "LSTM":
+        time_major, steps, (batches, inputs) = True, 1, node.require_rank(source, 2)
+    else:
+        first, second, inputs = node.require_rank(source, 3)
+        time_major = bool(node.option("time_major", False))
+        batches, steps = (second, first) if time_major else (first, second)
     units = node.require_rank(node.input(operand.RECURRENT_WEIGHTS[3]), 2)[1]
     size = LstmSizeInfo(time_major, batches, steps, inputs, units)
     node.require(min(size[1:]) > 0, f"it is empty: {size}")
     return size
 
 
-def _shapes(node: Node) -> list[Shape]:
-    size = size_info(node)
-    cells = node.require_rank(node.input(operand.INPUT_WEIGHTS[3]), 2)[0]
-    for position, width in (
-        (operand.HIDDEN_STATE, size.state_dimension),
-        (operand.CELL_STATE, cells),
-    ):
-        state = node.input(position)
-        node.require(state.is_variable, f"its state {state.name!r} is not a variable tensor")
-        state.shape = (size.batch_size, width)
-    if node.option("last_step_only", False):
-        return [(size.batch_size, size.state_dimension)]
-    return [(*node.input().shape[:2], size.state_dimension)]
-
-
-def _stacked(node: Lowering, positions: tuple[int, ...], shape: Shape, dtype: str) -> Array:
-    """The four gates' tensors as one."""
+def stacked(node: Operands, positions: Sequence[int], shape: Shape, dtype: str) -> Array:
+    """Constant inputs, each of that shape and type, as one."""
     for position in positions:
         tensor = node.input(position)
         node.require_type(tensor, dtype)
@@ -66,26 +66,20 @@ def _stacked(node: Lowering, positions: tuple[int, ...], shape: Shape, dtype: st
     return np.concatenate([node.constant(position, "weights") for position in positions])
 
 
-def _half(node: Lowering, source: Tensor, positions: tuple[int, ...], has_bias: bool) -> Matrix:
-    """The product that makes one half of all four gates from `source`."""
-    units, depth = size_info(node).state_dimension, source.shape[-1]
-    weights_type, bias_type = {
-        "float32": ("float32", "float32"),
-        "int8": ("int8", "int32"),
-        "int16": ("int8", "int64"),
-    }[source.dtype]
-    weights = _stacked(node, positions, (units, depth), weights_type)
-    bias = _stacked(node, operand.BIASES, (units,), bias_type) if has_bias else None
-    matrix = Matrix(source.dtype, depth, 4 * units, weights, bias)
-    if source.dtype == "float32":
-        return matrix
-    scale, zero_point = quantization_of(source)
-    weight_scales = np.array([quantization_of(node.input(position))[0] for position in positions])
+def gate_matrix(
+    source: Tensor, weights: Array, bias: Array | None, reals: Array, weights_zero_point: int = 0
+) -> Matrix:
+    """An integer product that gives int16, with a multiplier for each equal part of its rows."""
     sum_bits = 32 * source.itemsize
-    reals = scale * weight_scales / operand.GATE_SCALE
-    return matrix._replace(
+    return Matrix(
+        source.dtype,
+        weights.shape[1],
+        len(weights),
+        weights,
+        bias,
         multipliers=split_multipliers(reals, MAX_EXPONENT[sum_bits]),
-        input_zero_point=zero_point,
+        input_zero_point=quantization_of(source)[1],
+        weights_zero_point=weights_zero_point,
         sum_bits=sum_bits,
         output_bits=16,
         output_min=-32768,
@@ -93,16 +87,36 @@ def _half(node: Lowering, source: Tensor, positions: tuple[int, ...], has_bias: 
     )
 
 
-def _integer_update(node: Lowering) -> Params:
+def _half(node: Lowering, source: Tensor, positions: Sequence[int], has_bias: bool) -> Matrix:
+    """The product that makes one half of all four gates from `source`."""
+    units, depth = size_info(node).state_dimension, source.shape[-1]
+    is_float = source.dtype == "float32"
+    weights = stacked(node, positions, (units, depth), "float32" if is_float else "int8")
+    bias = stacked(node, operand.BIASES, (units,), BIAS_TYPES[source.dtype]) if has_bias else None
+    if is_float:
+        return Matrix(source.dtype, depth, 4 * units, weights, bias)
+    scales, zero_points = zip(*(quantization_of(node.input(p)) for p in positions), strict=True)
+    if len(set(zero_points)) > 1:
+        node.unsupported("its gates' weights have different zero points; quantize them to 0")
+    products = quantization_of(source)[0] * np.array(scales)
+    if node.settings.arithmetic == "one":
+        products = np.array([float32(product) for product in products])
+    return gate_matrix(source, weights, bias, products / operand.GATE_SCALE, zero_points[0])
+
+
+def integer_update(node: Lowering, arithmetic: str) -> Params:
+    """The `PalLstmCell`."""
     cell_scale, _ = quantization_of(node.input(operand.CELL_STATE))
     hidden_scale, hidden_zero_point = quantization_of(node.input(operand.HIDDEN_STATE))
     clip = node.option("cell_clip", 0.0)
     limit = int(min(clip / cell_scale, 32767)) if clip > 0 else None
-    product_scale = operand.ACTIVATION_SCALE**2
+    if limit == 0 and arithmetic in ("cmsis-nn", "litert"):
+        limit = None
+    scale = _ACTIVATION_SCALE_OF_ONE if arithmetic == "one" else operand.ACTIVATION_SCALE
     return {
-        "forget": split_multiplier(operand.ACTIVATION_SCALE),
-        "input": split_multiplier(product_scale / cell_scale),
-        "output": split_multiplier(product_scale / hidden_scale),
+        "forget": split_multiplier(scale),
+        "input": split_multiplier(scale**2 / cell_scale),
+        "output": split_multiplier(scale**2 / hidden_scale),
         "cell_shift": round(math.log2(cell_scale)) + 12,
         "cell_min": -32768 if limit is None else -limit,
         "cell_max": 32767 if limit is None else limit,
@@ -110,7 +124,7 @@ def _integer_update(node: Lowering) -> Params:
     }
 
 
-def _float_update(node: Lowering) -> Params:
+def float_update(node: Lowering) -> Params:
     """The option `grids` maps a gate's name, "cell_state" or "hidden_state" to the (step, low,
     high) of a `PalGrid`."""
     clip, grids = node.option("cell_clip", 0.0), node.option("grids", {})
@@ -126,44 +140,44 @@ def _float_update(node: Lowering) -> Params:
     }
 
 
-@operator("UNIDIRECTIONAL_SEQUENCE_LSTM", shapes=_shapes, types="float32 int8 int16", is_pure=False)
-def _lower(node: Lowering) -> None:
-    source, output = node.input(operand.INPUT), node.output()
-    hidden, cell = node.input(operand.HIDDEN_STATE), node.input(operand.CELL_STATE)
-    is_float = source.dtype == "float32"
-    if any(map(node.optional, _VARIANTS)) or node.settings.arithmetic != "tflm":
-        node.unsupported("it has CIFG, a peephole, a projection or layer normalization")
-    if (activation := node.option("fused_activation_function", "NONE")) != "TANH":
-        node.unsupported(f"its activation is {activation}, not TANH")
-    node.require_type(hidden, source.dtype)
-    node.require_type(output, source.dtype)
-    node.require_type(cell, "float32" if is_float else "int16")
+def layer_fields(node: Lowering) -> Params:
+    """What a `PalLstmLayer` and a `PalLstmGeneralLayer` both have."""
+    keeps_sequence = not node.option("last_step_only", False)
+    return {
+        "input": node.ref(node.input(operand.INPUT)),
+        "output": node.ref(node.output()) if keeps_sequence else None,
+        "hidden": node.ref(node.input(operand.HIDDEN_STATE)),
+        "cell": node.ref(node.input(operand.CELL_STATE)),
+        "input_half": scratch(),
+        "recurrent_half": scratch(),
+        "keeps_sequence": keeps_sequence,
+        "size": size_info(node),
+    }
 
-    size = size_info(node)
+
+def trace_of(node: Lowering) -> Ref | None:
+    """The trace, if one is wanted."""
+    hidden, cell = node.input(operand.HIDDEN_STATE), node.input(operand.CELL_STATE)
+    leading = (1, *node.input(operand.INPUT).shape)[-3:-1]
+    shape = (*leading, lib.PAL_LSTM_TRACE_VECTORS, max(hidden.shape[1], cell.shape[1]))
+    return node.program.trace(node.source, Tensor("trace", cell.dtype, shape))
+
+
+def lower_plain(node: Lowering) -> None:
+    """Emit the fast kernel: float, or the arithmetic of TFLite Micro or of ONE."""
+    source, size = node.input(operand.INPUT), size_info(node)
     halves = node.target.recurrent(
         _half(node, source, operand.INPUT_WEIGHTS, has_bias=True),
-        _half(node, hidden, operand.RECURRENT_WEIGHTS, has_bias=False),
+        _half(node, node.input(operand.HIDDEN_STATE), operand.RECURRENT_WEIGHTS, has_bias=False),
         size.batch_size if size.time_major else 1,
         size.time_steps,
     )
-    record = (*source.shape[:2], lib.PAL_LSTM_TRACE_VECTORS, size.state_dimension)
-    keeps_sequence = not node.option("last_step_only", False)
-    layer = {
-        "input": node.ref(source),
-        "output": node.ref(output) if keeps_sequence else None,
-        "hidden": node.ref(hidden),
-        "cell": node.ref(cell),
-        "input_half": scratch(),
-        "recurrent_half": scratch(),
-        "trace": node.program.trace(node.source, Tensor("trace", cell.dtype, record)),
-        "keeps_sequence": keeps_sequence,
-        "size": size,
-        **halves,
-    }
-    update = _float_update(node) if is_float else _integer_update(node)
-    node.emit(f"lstm_{SUFFIX[source.dtype]}", layer=layer, update=update)
-    if not keeps_sequence:
-        node.alias(output, node.ref(hidden))
+    is_float = source.dtype == "float32"
+    node.emit(
+        f"lstm_{SUFFIX[source.dtype]}",
+        layer={**layer_fields(node), "trace": trace_of(node), **halves},
+        update=float_update(node) if is_float else integer_update(node, node.settings.arithmetic),
+    )
 
 
 def layer_footprint(f: Footprint, layer: Struct, item: int, half: int, cell: int) -> None:
@@ -191,13 +205,18 @@ def layer_footprint(f: Footprint, layer: Struct, item: int, half: int, cell: int
     f.work = batches * steps * 4 * units * (size.input_dimension + units + 16)
 
 
+def check_update(f: Footprint, update: Struct) -> None:
+    """Require what a `PalLstmCell` must hold."""
+    for multiplier in (update.forget, update.input, update.output):
+        f.multiplier(multiplier)
+    f.require(-15 <= update.cell_shift <= 14, "the cell's scale is outside 2^-27 to 2^2")
+    f.require(-32768 <= update.cell_min <= update.cell_max <= 32767)
+
+
 @footprint("lstm_s8", "lstm_s16")
 def _integer_footprint(f: Footprint, p: Struct) -> None:
     layer_footprint(f, p.layer, f.item_bytes, 2, 2)
-    for multiplier in (p.update.forget, p.update.input, p.update.output):
-        f.multiplier(multiplier)
-    f.require(-15 <= p.update.cell_shift <= 14, "the cell's scale is outside 2^-27 to 2^2")
-    f.require(-32768 <= p.update.cell_min <= p.update.cell_max <= 32767)
+    check_update(f, p.update)
 
 
 @footprint("lstm_f32")

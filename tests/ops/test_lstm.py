@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from luci_py.graph import Quantization
+from luci_py.ops import lstm_operands as operand
 from tests.support.lstms import random_lstm, random_lstm_operator
 from tests.support.making import model
 from tests.support.oracles import assert_matches, covers, seeded
@@ -31,3 +33,17 @@ def test_long_and_wide(dtype, size):
 def test_unusual_cell_scales(dtype, exponent):
     rng = np.random.default_rng(-exponent)
     assert_matches(model(random_lstm_operator(rng, dtype, cell_scale=2.0**exponent)), rng)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+@pytest.mark.parametrize(
+    "positions",
+    [operand.INPUT_WEIGHTS, operand.RECURRENT_WEIGHTS, [0], [18], [19]],
+    ids=["input weights", "recurrent weights", "input", "hidden", "cell"],
+)
+def test_unusual_zero_points(dtype, positions):
+    rng = np.random.default_rng(4)
+    lstm = random_lstm_operator(rng, dtype, size=(2, 4, 9, 17), cell_clip=0.0)
+    for position in positions:
+        lstm[1][position].quantization = Quantization.of(lstm[1][position].scale, -37)
+    assert_matches(model(lstm), rng)

@@ -1,0 +1,91 @@
+"""UNIDIRECTIONAL_SEQUENCE_LSTM and LSTM: which kernel, and whose arithmetic. See docs/lstm.md."""
+
+from __future__ import annotations
+
+from luci_py.graph import Shape
+from luci_py.ops import lstm_operands as operand
+from luci_py.ops.copying import fill_params
+from luci_py.ops.lstm import lower_plain, size_info
+from luci_py.ops.lstm_general import Variants, lower_general_float, variants_of
+from luci_py.ops.lstm_general_integer import lower_cmsis_nn, lower_litert
+from luci_py.ops.node import Lowering, Node
+from luci_py.ops.registry import operator
+from luci_py.ops.scaling import quantization_of
+
+_STATES = (operand.HIDDEN_STATE, operand.CELL_STATE)
+
+
+def _shapes(node: Node) -> list[Shape]:
+    if node.option("kernel_type", "FULL") != "FULL":
+        node.unsupported("its kernel type is BASIC; convert the model to the FULL one")
+    if node.option("diagonal_recurrent_tensors", False):
+        node.unsupported("its recurrent weights are diagonal; store them as full matrices")
+    size = size_info(node)
+    cells = node.require_rank(node.input(operand.INPUT_WEIGHTS[3]), 2)[0]
+    node.require(cells > 0, "it has no cells")
+    for position, width in zip(_STATES, (size.state_dimension, cells), strict=True):
+        state = node.input(position)
+        node.require(state.is_variable, f"its state {state.name!r} is not a variable tensor")
+        state.shape = (size.batch_size, width)
+    if node.option("last_step_only", False):
+        return [(size.batch_size, size.state_dimension)]
+    return [(*node.input().shape[:-1], size.state_dimension)]
+
+
+def _lower_integer(node: Lowering, variants: Variants) -> None:
+    arithmetic, dtype = node.settings.arithmetic, node.input().dtype
+    if (activation := node.option("fused_activation_function", "NONE")) != "TANH":
+        node.unsupported(f"its activation is {activation}, and an integer LSTM has only TANH")
+    needs_litert = any(variants) or node.kind == "LSTM"
+    if needs_litert and (arithmetic in ("cmsis-nn", "one") or dtype == "int16"):
+        node.unsupported(
+            "CIFG, peepholes, projection, layer normalization and the one-step operator exist "
+            'only in int8, and in the arithmetics "tflm" and "litert"'
+        )
+    if dtype == "int16" and arithmetic in ("one", "litert"):
+        node.unsupported(f'the arithmetic "{arithmetic}" has no 16x8 LSTM; use "tflm"')
+    if arithmetic in ("cmsis-nn", "one"):
+        hidden, cell = map(node.input, _STATES)
+        start = quantization_of(hidden)[1] if arithmetic == "cmsis-nn" else 0
+        node.emit("fill", **fill_params(node.ref(hidden), hidden.size, start, hidden.dtype))
+        node.emit("fill", **fill_params(node.ref(cell), cell.size, 0, cell.dtype))
+    if needs_litert or arithmetic == "litert":
+        lower_litert(node, variants)
+    elif arithmetic == "cmsis-nn":
+        lower_cmsis_nn(node, variants)
+    else:
+        lower_plain(node)
+
+
+def _lower(node: Lowering) -> None:
+    dtype, variants = node.input(operand.INPUT).dtype, variants_of(node)
+    hidden, cell = map(node.input, _STATES)
+    node.require_type(hidden, dtype)
+    node.require_type(node.output(), dtype)
+    node.require_type(cell, "float32" if dtype == "float32" else "int16")
+    is_hybrid = node.input(operand.INPUT_WEIGHTS[3]).dtype != "float32"
+    if dtype != "float32":
+        _lower_integer(node, variants)
+    elif any(variants) or is_hybrid or node.option("fused_activation_function", "NONE") != "TANH":
+        lower_general_float(node, variants)
+    else:
+        lower_plain(node)
+    if node.option("last_step_only", False):
+        node.alias(node.output(), node.ref(hidden))
+
+
+operator(
+    "UNIDIRECTIONAL_SEQUENCE_LSTM",
+    shapes=_shapes,
+    types="float32 int8 int16",
+    is_pure=False,
+    notes="One scale for each weight matrix. CIFG, peepholes, projection and layer normalization "
+    "in float32, hybrid and int8.",
+)(_lower)
+operator(
+    "LSTM",
+    shapes=_shapes,
+    types="float32 int8",
+    is_pure=False,
+    notes="The FULL kernel; int8 in LiteRT's arithmetic, with a 16-bit cell.",
+)(_lower)
