@@ -43,7 +43,7 @@ class LstmSizeInfo(NamedTuple):
 
 
 def size_info(node: Operands) -> LstmSizeInfo:
-    """The loop of this operator. That of LSTM, unlike UNIDIRECTIONAL_SEQUENCE_LSTM, has one step."""
+    """The loop of this operator; an LSTM operator has one step."""
     source = node.input(operand.INPUT)
     if node.kind == "LSTM":
         time_major, steps, (batches, inputs) = True, 1, node.require_rank(source, 2)

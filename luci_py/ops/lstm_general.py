@@ -1,10 +1,12 @@
-"""The LSTM's variants: their operands, their float kernel, and the general kernels' footprints."""
+"""The LSTM's variants: their operands, their float kernels, and the general kernels' footprints."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from luci_py.graph import Array, Shape
 from luci_py.ops import lstm_operands as operand
@@ -59,6 +61,14 @@ def variants_of(node: Operands) -> Variants:
     return variants
 
 
+def symmetric_weights(node: Operands, positions: Sequence[int], shape: Shape) -> Array:
+    """Constant int8 inputs of that shape, with no zero points, as one."""
+    for tensor in map(node.input, positions):
+        if tensor.zero_point:
+            node.unsupported(f"its weights {tensor.name!r} have a zero point; quantize them to 0")
+    return stacked(node, positions, shape, "int8")
+
+
 def gate_bias(node: Operands, variants: Variants) -> Array | None:
     """What goes into the product. With layer normalization the bias comes after that."""
     if variants.layer_norm:
@@ -111,7 +121,7 @@ def general_layer(node: Lowering, variants: Variants) -> Params:
 
 
 def _float_product(
-    node: Lowering, positions: Sequence[int], shape: Shape, bias: Array | None, clip: float = 0
+    node: Lowering, positions: Sequence[int], shape: Shape, bias: Array | None, clip: float
 ) -> Params:
     weights = stacked(node, positions, shape, "float32")
     limit = clip if clip > 0 else math.inf
@@ -119,8 +129,22 @@ def _float_product(
     return node.target.matrix(matrix._replace(real_min=-limit, real_max=limit), 1)
 
 
+def _hybrid_product(
+    node: Lowering, positions: Sequence[int], shape: Shape, bias: Array | None, clip: float
+) -> Params:
+    weights = symmetric_weights(node, positions, shape)
+    return {
+        "matrix": node.target.matrix(Matrix("int8", shape[1], len(weights), weights), 1),
+        "weight_totals": constant(weights.sum(axis=1, dtype=np.int32)),
+        "bias": None if bias is None else constant(bias),
+        "parts": len(positions),
+        "scales": [quantization_of(node.input(position))[0] for position in positions],
+        "limit": clip if clip > 0 else math.inf,
+    }
+
+
 def lower_general_float(node: Lowering, variants: Variants) -> None:
-    """Emit the general kernel for float activations."""
+    """Emit a general kernel for float activations, with float or int8 weights."""
     size, cells, first = size_info(node), cells_of(node), variants.cifg
     inputs, width = size.input_dimension, size.state_dimension
     activation = node.option("fused_activation_function", "NONE")
@@ -145,8 +169,18 @@ def lower_general_float(node: Lowering, variants: Variants) -> None:
     if variants.projection:
         bias, clip = projection_bias(node), node.option("proj_clip", 0.0)
         products["projection"] = ((operand.PROJECTION_WEIGHTS,), (width, cells), bias, clip)
-    matrices = {name: _float_product(node, *product) for name, product in products.items()}
-    node.emit("lstm_general_f32", steps=steps, **matrices)
+    if node.input(operand.INPUT_WEIGHTS[3]).dtype == "float32":
+        matrices = {name: _float_product(node, *product) for name, product in products.items()}
+        node.emit("lstm_general_f32", steps=steps, **matrices)
+        return
+    node.emit(
+        "lstm_hybrid_f32",
+        steps=steps,
+        rounded=scratch(),
+        sums=scratch(),
+        is_asymmetric=node.option("asymmetric_quantize_inputs", False),
+        **{name: _hybrid_product(node, *product) for name, product in products.items()},
+    )
 
 
 def general_footprint(
@@ -185,13 +219,26 @@ def general_footprint(
     return {**products, "projection": (cells, width)}
 
 
-def product_footprint(f: Footprint, m: Struct, shape: tuple[int, int], output_bytes: int) -> None:
+def product_footprint(f: Footprint, m: Struct, shape: Shape, item: int, output_item: int) -> None:
     """Of a `PalMatrix` with that depth and those channels, which takes one row at a time."""
-    f.require(check_matrix(f, m, f.item_bytes) == output_bytes and (m.depth, m.channels) == shape)
-    f.target.matrix_footprint(f, m, 1, f.item_bytes)
+    f.require(check_matrix(f, m, item) == output_item and (m.depth, m.channels) == shape)
+    f.target.matrix_footprint(f, m, 1, item)
 
 
 @footprint("lstm_general_f32")
 def _float_footprint(f: Footprint, p: Struct) -> None:
     for name, shape in general_footprint(f, p.steps.layer, p.steps.vectors, 4, 4).items():
-        product_footprint(f, getattr(p, name), shape, 4)
+        product_footprint(f, getattr(p, name), shape, 4, 4)
+
+
+@footprint("lstm_hybrid_f32")
+def _hybrid_footprint(f: Footprint, p: Struct) -> None:
+    shapes = general_footprint(f, p.steps.layer, p.steps.vectors, 4, 4)
+    for name, (depth, channels) in shapes.items():
+        product = getattr(p, name)
+        product_footprint(f, product.matrix, (depth, channels), 1, 4)
+        f.require(1 <= product.parts <= 4)
+        f.read(product.weight_totals, channels, 4)
+        f.read_optional(product.bias, channels, 4)
+    f.write(p.rounded, max(depth for depth, _ in shapes.values()))
+    f.write(p.sums, max(channels for _, channels in shapes.values()), 4)

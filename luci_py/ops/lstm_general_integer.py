@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from luci_py.graph import Array, Shape, Tensor
+from luci_py.graph import Tensor
 from luci_py.ops import lstm_operands as operand
-from luci_py.ops.lstm import check_update, gate_matrix, integer_update, size_info, stacked
+from luci_py.ops.lstm import check_update, gate_matrix, integer_update, size_info
 from luci_py.ops.lstm_general import (
     PEEPHOLE_OF_GATE,
     Variants,
@@ -20,6 +20,7 @@ from luci_py.ops.lstm_general import (
     general_layer,
     product_footprint,
     projection_bias,
+    symmetric_weights,
 )
 from luci_py.ops.node import Lowering
 from luci_py.ops.registry import footprint
@@ -47,21 +48,14 @@ def _scale(node: Lowering, position: int) -> float:
     return quantization_of(node.input(position))[0]
 
 
-def _weights(node: Lowering, positions: Sequence[int], shape: Shape) -> Array:
-    for tensor in map(node.input, positions):
-        if tensor.zero_point:
-            node.unsupported(f"its weights {tensor.name!r} have a zero point; quantize them to 0")
-    return stacked(node, positions, shape, "int8")
-
-
 def _emit(node: Lowering, variants: Variants, ratio: _Ratio, **fields: object) -> None:
     source, hidden = node.input(operand.INPUT), node.input(operand.HIDDEN_STATE)
     cells, width, first = cells_of(node), hidden.shape[1], variants.cifg
-    weights = _weights(node, operand.INPUT_WEIGHTS[first:], (cells, source.shape[-1]))
+    weights = symmetric_weights(node, operand.INPUT_WEIGHTS[first:], (cells, source.shape[-1]))
     reals = np.array([ratio(source, operand.INPUT_WEIGHTS[gate], gate) for gate in variants.gates])
     from_input = gate_matrix(source, weights, gate_bias(node, variants), reals)
 
-    weights = _weights(node, operand.RECURRENT_WEIGHTS[first:], (cells, width))
+    weights = symmetric_weights(node, operand.RECURRENT_WEIGHTS[first:], (cells, width))
     zero_point = quantization_of(hidden)[1]
     reach = np.abs(weights.astype(np.int64)).sum(axis=1).max() * (32768 + abs(zero_point))
     if source.dtype == "int16" and reach >= 2**31:
@@ -116,18 +110,16 @@ def _litert_mode(node: Lowering, variants: Variants, cell_shift: int) -> int:
             "LiteRT reads stray memory for CIFG at cell scale 2^-16, and for peepholes with a "
             'projection to another width; use the arithmetic "tflm"'
         )
-    skips = is_asked_for and lacks_tanh
-    return int(lib.PAL_LSTM_LITERT_SKIPPING_TANH if skips else lib.PAL_LSTM_LITERT)
+    is_defective = is_asked_for and lacks_tanh
+    return int(lib.PAL_LSTM_LITERT_DEFECTIVE if is_defective else lib.PAL_LSTM_LITERT)
 
 
 def _litert_projection(node: Lowering, scale: float, zero_point: int) -> Params:
     """`scale` and `zero_point` are those of what it takes."""
     hidden_scale, hidden_zero_point = quantization_of(node.input(operand.HIDDEN_STATE))
     width, cells = size_info(node).state_dimension, cells_of(node)
-    weights, bias = (
-        _weights(node, [operand.PROJECTION_WEIGHTS], (width, cells)),
-        projection_bias(node),
-    )
+    weights = symmetric_weights(node, [operand.PROJECTION_WEIGHTS], (width, cells))
+    bias = projection_bias(node)
     offsets = (0 if bias is None else bias) - zero_point * weights.sum(axis=1, dtype=np.int64)
     real = float32(float32(_scale(node, operand.PROJECTION_WEIGHTS) * scale) / hidden_scale)
     clip = node.option("proj_clip", 0.0)
@@ -176,7 +168,7 @@ def lower_litert(node: Lowering, variants: Variants) -> None:
 def _footprint(f: Footprint, p: Struct) -> None:
     output_bytes = {"from_input": 2, "from_hidden": 4, "projection": f.item_bytes}
     for name, shape in general_footprint(f, p.layer, p.vectors, f.item_bytes, 2).items():
-        product_footprint(f, getattr(p, name), shape, output_bytes[name])
+        product_footprint(f, getattr(p, name), shape, f.item_bytes, output_bytes[name])
     check_update(f, p.update)
     f.require(p.arithmetic == lib.PAL_LSTM_CMSIS_NN or -4 <= p.update.cell_shift <= 3)
     for gate in p.scales:

@@ -50,6 +50,7 @@ PAL_INLINE int32_t pal_lstm_general_cell(const PalLstmGeneralParams *p, int32_t 
   } else {
     kept = pal_round_shift(kept, 15);
     added = pal_round_shift(added, 18 + u->cell_shift);
+    if (p->arithmetic == PAL_LSTM_LITERT_DEFECTIVE) added = (int16_t)added;
   }
   return pal_clamp(pal_wrap_add(kept, added), u->cell_min, u->cell_max);
 }

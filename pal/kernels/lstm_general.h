@@ -30,7 +30,7 @@ typedef struct {
 
 #define PAL_LSTM_CMSIS_NN 0
 #define PAL_LSTM_LITERT 1
-#define PAL_LSTM_LITERT_SKIPPING_TANH 2 /* what LiteRT does at a cell scale that it lacks */
+#define PAL_LSTM_LITERT_DEFECTIVE 2 /* at cell scale 2^-16: no tanh of the cell, and a wrap */
 
 typedef struct {
   PalLstmGeneralLayer layer;

@@ -1,6 +1,7 @@
 #include "kernels/lstm_general_float.h"
 
 #include "grid_snap.h"
+#include "hybrid.h"
 #include "lstm_rows.h"
 #include "portable/matrix.h"
 #include "portable/sigmoid_float.h"
@@ -104,5 +105,47 @@ static inline void pal_lstm_general_step_f32(const PalMemory *memory, const void
 
 PAL_KERNEL pal_lstm_general_f32(const PalMemory *memory, const PalLstmGeneralFloatParams *p) {
   pal_lstm_each_row(memory, &p->steps.layer, 4, 4, pal_lstm_general_step_f32, p);
+  return PAL_OK;
+}
+
+static inline void pal_lstm_hybrid_product(const PalMemory *memory, const PalLstmHybridParams *p,
+                                           const PalLstmHybridProduct *product, const float *input,
+                                           float *output) {
+  const PalMatrix *m = &product->matrix;
+  int8_t *rounded = pal_out(memory, p->rounded);
+  int32_t *sums = pal_out(memory, p->sums);
+  const int32_t *totals = pal_in(memory, product->weight_totals);
+  const float *bias = pal_optional(memory, product->bias), limit = product->limit;
+  const PalRowScale row = pal_quantize_row(input, m->depth, p->is_asymmetric, rounded);
+  const PalRows rows = {rounded, sums, 1, m->depth, m->channels};
+  PAL_LOOP_MATRIX_S8(memory, m, &rows);
+  const int32_t run = m->channels / product->parts;
+  for (int32_t part = 0; part < product->parts; ++part) {
+    const float scale = row.scale * product->scales[part];
+    for (int32_t n = part * run; n < (part + 1) * run; ++n) {
+      const uint32_t sum = (uint32_t)sums[n] - (uint32_t)row.zero_point * (uint32_t)totals[n];
+      output[n] =
+          pal_clamp_f32((float)(int32_t)sum * scale + (bias ? bias[n] : 0.0f), -limit, limit);
+    }
+  }
+}
+
+static inline void pal_lstm_hybrid_step(const PalMemory *memory, const void *params,
+                                        const PalLstmGeneralRow *row) {
+  const PalLstmHybridParams *p = params;
+  const PalLstmGeneralLayer *layer = &p->steps.layer;
+  pal_lstm_hybrid_product(memory, p, &p->from_input, row->input,
+                          pal_out(memory, layer->input_half));
+  pal_lstm_hybrid_product(memory, p, &p->from_hidden, row->hidden,
+                          pal_out(memory, layer->recurrent_half));
+  pal_lstm_general_update_f32(memory, &p->steps, row);
+  if (layer->unprojected != PAL_ABSENT)
+    pal_lstm_hybrid_product(memory, p, &p->projection, pal_in(memory, layer->unprojected),
+                            row->hidden);
+  pal_lstm_general_finish_f32(&p->steps, row);
+}
+
+PAL_KERNEL pal_lstm_hybrid_f32(const PalMemory *memory, const PalLstmHybridParams *p) {
+  pal_lstm_each_row(memory, &p->steps.layer, 4, 4, pal_lstm_hybrid_step, p);
   return PAL_OK;
 }

@@ -1,4 +1,5 @@
-/* The float LSTM with CIFG, peepholes, a projection, layer normalization or another activation. */
+/* The float LSTM with CIFG, peepholes, a projection, layer normalization or another activation,
+ * and the hybrid LSTM, whose weights are int8. */
 #ifndef PAL_KERNELS_LSTM_GENERAL_FLOAT_H
 #define PAL_KERNELS_LSTM_GENERAL_FLOAT_H
 
@@ -18,6 +19,24 @@ typedef struct {
   PalMatrix from_input, from_hidden, projection;
 } PalLstmGeneralFloatParams;
 
+/* A float row is rounded to int8, multiplied, and scaled back. */
+typedef struct {
+  PalMatrix matrix;     /* gives its sums */
+  PalRef weight_totals; /* int32: each channel's sum of weights */
+  PalRef bias;          /* float; may be absent */
+  int32_t parts;        /* equal runs of channels, each with one of the scales */
+  float scales[4];
+  float limit;
+} PalLstmHybridProduct;
+
+typedef struct {
+  PalLstmFloatSteps steps;
+  PalLstmHybridProduct from_input, from_hidden, projection;
+  PalRef rounded, sums; /* scratch for one row, before and after a product */
+  int32_t is_asymmetric;
+} PalLstmHybridParams;
+
 PAL_KERNEL pal_lstm_general_f32(const PalMemory *memory, const PalLstmGeneralFloatParams *p);
+PAL_KERNEL pal_lstm_hybrid_f32(const PalMemory *memory, const PalLstmHybridParams *p);
 
 #endif

@@ -26,6 +26,8 @@ def sound_operator(rng, dtype, variants, **choices):
         cell_scale = 2.0 ** rng.integers(-15, -8)
         lstm = random_lstm_operator(rng, dtype, variants=variants, cell_scale=cell_scale, **choices)
         hidden, cell = lstm[1][operand.HIDDEN_STATE], lstm[1][operand.CELL_STATE]
+        if hidden.size > cell.size:
+            continue  # LiteRT overruns its scratch.
         if dtype == "float32":
             if "layer_norm" not in variants or cell.shape[1] > 8:
                 return lstm
@@ -68,6 +70,18 @@ def test_variants(seed, dtype, variant):
     assert_matches(model(sound_operator(rng, dtype, variants)), rng, run_litert, 1e-4)
 
 
+@pytest.mark.parametrize("is_asymmetric", [False, True])
+@seeded
+def test_hybrid(seed, is_asymmetric):
+    rng = np.random.default_rng(seed)
+    # A last bit can tip the rounding of the state, so the runs are short.
+    size, variants = (2, 3, *rng.integers(9, 70, 2)), some_variants(rng)[1:]
+    choices = {"size": size, "weights": "int8", "asymmetric_quantize_inputs": is_asymmetric}
+    content = model(sound_operator(rng, "float32", variants, **choices))
+    inputs = random_inputs(rng, read_model(content), 1)
+    assert_matches(content, inputs, run_litert, 1e-3)
+
+
 @covers("LSTM")
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
 @seeded
@@ -81,11 +95,21 @@ def test_one_step(seed, dtype):
     assert_matches(model(("LSTM", inputs, outputs, inner, options)), rng, run_litert, 1e-4)
 
 
-@pytest.mark.parametrize("activation", ["NONE", "RELU", "RELU6", "RELU_N1_TO_1"])
+@pytest.mark.parametrize("activation", ["RELU", "RELU6", "RELU_N1_TO_1"])
 def test_float_activations(activation):
     rng = np.random.default_rng(1)
     content = random_lstm(rng, "float32", cell_clip=10.0, fused_activation_function=activation)
     assert_matches(content, rng, run_litert, 1e-4)
+
+
+def test_no_activation_is_the_identity_though_not_in_litert():
+    rng = np.random.default_rng(1)
+    lstm = random_lstm_operator(rng, "float32", fused_activation_function="NONE")
+    session, inputs = compiled(lstm, trace=True), random_inputs(rng, read_model(model(lstm)))
+    [trace] = session.run_many(inputs, capture=[session.plan.traces[0]])
+    np.testing.assert_array_equal(trace[..., 6, :], trace[..., 2, :])
+    np.testing.assert_array_equal(trace[..., 9, :], trace[..., 7, :] * trace[..., 8, :])
+    assert not np.allclose(run_litert(model(lstm), inputs, True)[0], trace[..., 9, :], atol=0.01)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
