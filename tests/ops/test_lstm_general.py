@@ -77,7 +77,11 @@ def test_hybrid(seed, is_asymmetric):
     # A last bit can tip the rounding of the state, so the runs are short.
     size, variants = (2, 3, *rng.integers(9, 70, 2)), some_variants(rng)[1:]
     choices = {"size": size, "weights": "int8", "asymmetric_quantize_inputs": is_asymmetric}
-    content = model(sound_operator(rng, "float32", variants, **choices))
+    lstm = sound_operator(rng, "float32", variants, **choices)
+    for weights in (t for t in lstm[1] if t and t.dtype == "int8"):
+        # LiteRT's product relies on the converter's never writing -128.
+        weights.data = np.maximum(weights.data, -127)
+    content = model(lstm)
     inputs = random_inputs(rng, read_model(content), 1)
     assert_matches(content, inputs, run_litert, 1e-3)
 
