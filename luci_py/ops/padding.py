@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -72,19 +73,20 @@ def _lower_pad(node: Lowering) -> None:
 @operator("MIRROR_PAD", shapes=_padded, types=ANY_TYPE, notes="constant padding")
 def _lower_mirror_pad(node: Lowering) -> None:
     skip = int(node.option("mode", "REFLECT") == "REFLECT")
-    whole, done = view_of(node, node.output()), _interior(node)
-    copy_view(node, view_of(node, node.input()), whole.box(done))
-    # Innermost first, so that the later and larger copies move whole rows.
-    for axis in reversed(range(len(done))):
-        inside, length = done[axis], whole.shape[axis]
-        done[axis] = range(length)
-        slab, mirrored = whole.box(done), inside[::-1]
+    source, whole = view_of(node, node.input()), view_of(node, node.output())
+    axes = []
+    for inside, length in zip(_interior(node), whole.shape, strict=True):
+        items = range(len(inside))
+        pieces = [(items, inside)]
         for margin, image in (
-            (range(inside.start)[::-1], inside[skip:]),
-            (range(inside.stop, length), mirrored[skip:]),
+            (range(inside.start)[::-1], items[skip:]),
+            (range(inside.stop, length), items[::-1][skip:]),
         ):
-            node.require(len(margin) <= len(image), f"it pads axis {axis} by more than is there")
-            copy_view(node, slab.cut(axis, image[: len(margin)]), slab.cut(axis, margin))
+            node.require(len(margin) <= len(image), "it pads an axis by more than is there")
+            pieces += [(image[: len(margin)], margin)] if margin else []
+        axes.append(pieces)
+    for box in itertools.product(*axes):
+        copy_view(node, source.box(a for a, _ in box), whole.box(b for _, b in box))
 
 
 def _filled(node: Node) -> list[Shape]:
