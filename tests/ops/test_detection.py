@@ -68,7 +68,9 @@ def test_detection(seed, dtype):
 @seeded
 def test_several_classes_for_each_detection(seed):
     rng = np.random.default_rng(seed)
-    content, inputs = random_case(rng, "float32", max_classes_per_detection=3, use_regular_nms=False)
+    content, inputs = random_case(
+        rng, "float32", max_classes_per_detection=3, use_regular_nms=False
+    )
     # LiteRT's order of equal classes is its sort's whim.
     inputs[1] = rng.random(inputs[1].shape, np.float32)
     options = flexbuffers.Loads(read_model(content).main.operators[0].custom_options)

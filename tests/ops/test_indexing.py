@@ -43,13 +43,19 @@ def test_gather(seed, dtype):
 @seeded
 def test_gather_nd(seed, dtype):
     rng = np.random.default_rng(seed)
-    like, shape, outer = maker(rng, dtype), random_shape(rng), random_shape(rng, 2)[: rng.integers(3)]
+    like, shape, outer = (
+        maker(rng, dtype),
+        random_shape(rng),
+        random_shape(rng, 2)[: rng.integers(3)],
+    )
     depth = int(rng.integers(1, len(shape) + 1))
     indices = rng.integers(0, shape[:depth], (SAMPLES, *outer, depth), np.int32)
     operands = [like(shape), tensor(indices.shape[1:], "int32")]
     gather = op("GATHER_ND", operands, [like((*outer, *shape[depth:]))])
     inputs = [values(rng, shape, dtype), indices]
-    assert_moves(rng, [gather], lambda x, at: x[tuple(np.moveaxis(at, -1, 0))], "float32 int8", inputs)
+    assert_moves(
+        rng, [gather], lambda x, at: x[tuple(np.moveaxis(at, -1, 0))], "float32 int8", inputs
+    )
 
 
 @covers("EMBEDDING_LOOKUP")
@@ -59,7 +65,10 @@ def test_embedding_lookup(seed, dtype):
     rng = np.random.default_rng(seed)
     shape, scale = random_shape(rng, rng.integers(2, 4)), random_quantization(rng, dtype)[0]
     table = const(random_values(rng, shape, dtype), scale=scale)
-    operands, inputs = [tensor([4], "int32"), table], [rng.integers(0, shape[0], (SAMPLES, 4), np.int32)]
+    operands, inputs = (
+        [tensor([4], "int32"), table],
+        [rng.integers(0, shape[0], (SAMPLES, 4), np.int32)],
+    )
     lookup = op("EMBEDDING_LOOKUP", operands, [tensor((4, *shape[1:]), dtype, scale)])
     assert_moves(rng, [lookup], lambda at: table.data[at], "float32 int8", inputs)
     if dtype == "int8":

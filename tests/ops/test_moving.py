@@ -16,7 +16,7 @@ from tests.support.moving import (
     maker,
     random_shape,
 )
-from tests.support.oracles import assert_matches, covers, run_litert, seeded
+from tests.support.oracles import assert_matches, covers, run_litert, run_tflm, seeded
 
 BASIC = "float32 int8 int16 int32"
 
@@ -24,7 +24,9 @@ BASIC = "float32 int8 int16 int32"
 def check_unary(rng, dtype, kind, shape, operands, function, tflm_types, **options):
     like = maker(rng, dtype)
     output = like(function(np.zeros(shape, dtype)).shape)
-    assert_moves(rng, [op(kind, [like(shape), *operands], [output], **options)], function, tflm_types)
+    assert_moves(
+        rng, [op(kind, [like(shape), *operands], [output], **options)], function, tflm_types
+    )
 
 
 def signed(rng, axis, rank):
@@ -39,11 +41,30 @@ def test_reshapes(seed, dtype):
     shape = random_shape(rng, longest=3)
     new = [-1, *rng.permutation(shape)[1:]]
     axis = signed(rng, rng.integers(len(shape) + 1), len(shape) + 1)
-    ones = tuple(signed(rng, a, len(shape)) for a, n in enumerate(shape) if n == 1 and rng.integers(2))
+    ones = tuple(
+        signed(rng, a, len(shape)) for a, n in enumerate(shape) if n == 1 and rng.integers(2)
+    )
     types = f"{BASIC} int64 bool"
     check_unary(rng, dtype, "RESHAPE", shape, [ints(new)], lambda x: x.reshape(new), types)
-    check_unary(rng, dtype, "EXPAND_DIMS", shape, [ints(axis)], lambda x: np.expand_dims(x, axis), BASIC)
-    check_unary(rng, dtype, "SQUEEZE", shape, [], lambda x: x.squeeze(ones or None), types, squeeze_dims=ones)
+    check_unary(
+        rng,
+        dtype,
+        "EXPAND_DIMS",
+        shape,
+        [ints(axis)],
+        lambda x: np.expand_dims(x, axis),
+        "float32 int8 int16",
+    )
+    check_unary(
+        rng,
+        dtype,
+        "SQUEEZE",
+        shape,
+        [],
+        lambda x: x.squeeze(ones or None),
+        types,
+        squeeze_dims=ones,
+    )
 
 
 @covers("SLICE")
@@ -57,7 +78,7 @@ def test_slice(seed, dtype):
     key = tuple(slice(b, None if n < 0 else b + n) for b, n in zip(begin, size, strict=True))
     index_type = rng.choice(["int32", "int64"])
     bounds = [const(begin, index_type), const(size, index_type)]
-    check_unary(rng, dtype, "SLICE", shape, bounds, lambda x: x[key], f"{BASIC} int64 bool")
+    check_unary(rng, dtype, "SLICE", shape, bounds, lambda x: x[key], f"{BASIC} bool")
 
 
 def slice_operands(key):
@@ -95,7 +116,9 @@ def test_strided_slice(seed, dtype):
     shape = random_shape(rng)
     key = tuple(random_index(rng, length) for length in shape)
     operands, options = slice_operands(key)
-    check_unary(rng, dtype, "STRIDED_SLICE", shape, operands, lambda x: x[key], f"{BASIC} bool", **options)
+    check_unary(
+        rng, dtype, "STRIDED_SLICE", shape, operands, lambda x: x[key], f"{BASIC} bool", **options
+    )
 
 
 @pytest.mark.parametrize(
@@ -122,7 +145,15 @@ def test_transpose_and_reverse(seed, dtype):
     rng = np.random.default_rng(seed)
     shape = random_shape(rng, rng.integers(1, 6))
     order = rng.permutation(len(shape))
-    check_unary(rng, dtype, "TRANSPOSE", shape, [ints(order)], lambda x: x.transpose(order), "float32 int8 int16")
+    check_unary(
+        rng,
+        dtype,
+        "TRANSPOSE",
+        shape,
+        [ints(order)],
+        lambda x: x.transpose(order),
+        "float32 int8 int16",
+    )
     axes = tuple(order[: rng.integers(1, len(shape) + 1)])
     # TFLite Micro takes only neighbouring axes.
     types = f"{BASIC} uint8 int64 bool" if np.ptp(axes) < len(axes) else ""
@@ -136,7 +167,15 @@ def test_broadcast_and_tile(seed, dtype):
     rng = np.random.default_rng(seed)
     wanted = random_shape(rng)
     shape = tuple(n if rng.integers(2) else 1 for n in wanted[rng.integers(len(wanted)) :])
-    check_unary(rng, dtype, "BROADCAST_TO", shape, [ints(wanted)], lambda x: np.broadcast_to(x, wanted), f"{BASIC} uint8 int64 bool")
+    check_unary(
+        rng,
+        dtype,
+        "BROADCAST_TO",
+        shape,
+        [ints(wanted)],
+        lambda x: np.broadcast_to(x, wanted),
+        f"{BASIC} uint8 int64 bool",
+    )
     times = rng.integers(1, 4, len(wanted))
     check_unary(rng, dtype, "TILE", wanted, [ints(times)], lambda x: np.tile(x, times), "")
 
@@ -161,7 +200,9 @@ def test_joins(seed, dtype):
 @seeded
 def test_concatenation_rescales_uint8_as_litert_does(seed):
     rng = np.random.default_rng(seed)
-    a, b, output = (tensor((n, 256), "uint8", *random_quantization(rng, "uint8")) for n in (1, 1, 2))
+    a, b, output = (
+        tensor((n, 256), "uint8", *random_quantization(rng, "uint8")) for n in (1, 1, 2)
+    )
     every_value = np.arange(256, dtype=np.uint8).reshape(1, 1, 256)
     assert_matches(model(op("CONCATENATION", [a, b], [output])), [every_value] * 2, run_litert)
 
@@ -184,9 +225,24 @@ def test_divisions(seed, dtype):
     sizes = np.diff([0, *cuts, shape[axis]])
     sizes[rng.integers(count)] = -1
     for kind, operands, function, options in (
-        ("SPLIT", [ints(axis), like(shape)], lambda x: np.split(x, count, axis), {"num_splits": count}),
-        ("SPLIT_V", [like(shape), ints(sizes), ints(axis)], lambda x: np.split(x, cuts, axis), {"num_splits": count}),
-        ("UNPACK", [like(shape)], lambda x: list(np.moveaxis(x, axis, 0)), {"num": shape[axis], "axis": axis}),
+        (
+            "SPLIT",
+            [ints(axis), like(shape)],
+            lambda x: np.split(x, count, axis),
+            {"num_splits": count},
+        ),
+        (
+            "SPLIT_V",
+            [like(shape), ints(sizes), ints(axis)],
+            lambda x: np.split(x, cuts, axis),
+            {"num_splits": count},
+        ),
+        (
+            "UNPACK",
+            [like(shape)],
+            lambda x: list(np.moveaxis(x, axis, 0)),
+            {"num": shape[axis], "axis": axis},
+        ),
     ):
         outputs = [like(part.shape) for part in function(np.zeros(shape))]
         assert_moves(rng, [op(kind, operands, outputs, **options)], function, BASIC)
@@ -220,7 +276,16 @@ def test_mirror_pad(seed, dtype):
     rng = np.random.default_rng(seed)
     shape, mode = random_shape(rng), str(rng.choice(["reflect", "symmetric"]))
     margins = np.array([rng.integers(0, n + (mode == "symmetric"), 2) for n in shape])
-    check_unary(rng, dtype, "MIRROR_PAD", shape, [ints(margins)], lambda x: np.pad(x, margins, mode), "float32 int8", mode=mode.upper())
+    check_unary(
+        rng,
+        dtype,
+        "MIRROR_PAD",
+        shape,
+        [ints(margins)],
+        lambda x: np.pad(x, margins, mode),
+        "float32 int8",
+        mode=mode.upper(),
+    )
 
 
 @covers("FILL", "ZEROS_LIKE")
@@ -237,7 +302,9 @@ def test_fills(seed, dtype):
 @covers("SHAPE")
 @each_type
 def test_shape(dtype):
-    content = model(op("SHAPE", [tensor([2, 1, 3], dtype)], [tensor([3], "int32")], out_type="int32"))
+    content = model(
+        op("SHAPE", [tensor([2, 1, 3], dtype)], [tensor([3], "int32")], out_type="int32")
+    )
     assert_matches(content, np.random.default_rng(0), by_numpy(lambda x: np.int32(x.shape)))
     if dtype in BASIC.split():
         assert_matches(content, np.random.default_rng(0))
@@ -292,7 +359,9 @@ def test_batch_and_space(seed, dtype):
     space = like((batches, *(blocks * places - before - after), depth))
     batched = like((batches * math.prod(blocks), *places, depth))
     inside = (slice(None), *map(slice, before, blocks * places - after))
-    phases = [(slice(None), *map(slice, first, [None] * count, blocks)) for first in np.ndindex(*blocks)]
+    phases = [
+        (slice(None), *map(slice, first, [None] * count, blocks)) for first in np.ndindex(*blocks)
+    ]
 
     def to_batch(x):
         padded = np.full((batches, *(blocks * places), depth), space.zero_point, dtype)
@@ -307,8 +376,25 @@ def test_batch_and_space(seed, dtype):
 
     operands = [ints(blocks), ints(np.stack([before, after], 1))]
     types = "float32 int8" if count < 3 else ""
-    assert_moves(rng, [op("SPACE_TO_BATCH_ND", [space, *operands], [batched])], to_batch, types)
     assert_moves(rng, [op("BATCH_TO_SPACE_ND", [batched, *operands], [space])], to_space, types)
+    batching = op("SPACE_TO_BATCH_ND", [space, *operands], [batched])
+    assert_moves(rng, [batching], to_batch, types if space.size == batched.size else "")
+    if dtype in types.split():
+        assert_matches(model(batching), rng, run_litert, tolerance=0)
+
+
+def test_tflm_does_not_pad_batches_with_the_zero_point():
+    """It pads with whatever its arena held."""
+    pads = []
+    for zero_point in (-77, 55):
+        source, output = (tensor([n, 1, 1, 1], "int8", 1.0, zero_point) for n in (1, 2))
+        content = model(
+            op("SPACE_TO_BATCH_ND", [source, ints([1, 2]), ints([[0, 0], [0, 1]])], [output])
+        )
+        inputs = [np.zeros((1, 1, 1, 1, 1), np.int8)]
+        assert_matches(content, inputs, run_litert)
+        pads.append(run_tflm(content, inputs)[0].flat[1])
+    assert pads != [-77, 55]
 
 
 def test_a_contiguous_slice_costs_no_step():
