@@ -1,7 +1,5 @@
 """Resource variables, CALL_ONCE and CIRCULAR_BUFFER."""
 
-import contextlib
-
 import numpy as np
 import pytest
 from flatbuffers import flexbuffers
@@ -12,7 +10,7 @@ from luci_py.graph import Graph, Signature
 from luci_py.runtime.session import Session
 from tests.support.making import const, op, random_values, subgraph, tensor
 from tests.support.moving import compiled, each_type, ints, maker
-from tests.support.oracles import assert_matches, covers, seeded
+from tests.support.oracles import assert_matches, covers, run_tflm, seeded
 
 
 def handle(name="memory"):
@@ -120,17 +118,13 @@ def circular_model(slots, period):
 
 @covers("CIRCULAR_BUFFER")
 @pytest.mark.parametrize("dtype", ["int8"])
-@pytest.mark.parametrize(("slots", "period"), [(1, 1), (3, 1), (5, None), (4, None), (4, 3)])
-def test_circular_buffer(dtype, slots, period):
-    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
-    content = circular_model(slots, period)
-    peer, session = runtime.Interpreter.from_bytes(content), Session.compile(read_model(content))
-    expected, completed = np.full((1, slots, 2, 3), 9, dtype), 0
-    for x in random_values(np.random.default_rng(0), (9, 1, 1, 2, 3), dtype):
-        peer.set_input(x, 0)
-        # TFLite Micro reports an invoke that ends early as a failure.
-        with contextlib.suppress(RuntimeError):
-            peer.invoke()
-            expected, completed = peer.get_output(0).copy(), completed + 1
-        np.testing.assert_array_equal(session.run([x])[0], expected)
-    assert completed >= 3
+@pytest.mark.parametrize(
+    ("slots", "stated", "period"), [(1, 1, 1), (3, 1, 1), (4, 3, 3), (5, None, 1), (4, None, 2)]
+)
+def test_circular_buffer(dtype, slots, stated, period):
+    content = circular_model(slots, stated)
+    xs = random_values(np.random.default_rng(0), (9, 1, 1, 2, 3), dtype)
+    # After an invoke that ends early, TFLite Micro's output is whatever its arena holds.
+    completed = run_tflm(content, [xs])[0][period - 1 :: period]
+    held = np.concatenate([np.full_like(completed[:1], 9), completed]).repeat(period, 0)
+    assert_matches(content, [xs], lambda *_: [held[1 : len(xs) + 1]])
