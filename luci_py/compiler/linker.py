@@ -25,8 +25,8 @@ def link(draft: Draft) -> Plan:
     ranges = {index: _append(routine, steps) for index, routine in draft.entries.items()}
     reset = _append(draft.reset, steps)
     usage = Usage(steps, draft.target, draft.graph.origin)
-    usage.widen_over_loops()
     _keep_what_the_host_uses(draft, usage, len(steps))
+    usage.widen_over_loops()
 
     state_bytes = _place_in_a_row((b for b in usage.lives if b.region == "state"), usage)
     # Inputs are given up only for a device, where every byte counts.

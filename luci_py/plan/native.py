@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import itertools
 import os
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 from luci_py.errors import InputError
 
 try:
-    from luci_py import _native  # type: ignore[attr-defined]
+    _native = importlib.import_module("luci_py._native")
 except ImportError as error:
     raise ImportError(
         "luci_py's C extension is not built. In a checkout, luci_py/ shadows an installed copy: "
