@@ -45,6 +45,7 @@ def measure(case: Path, target: str, options: argparse.Namespace) -> tuple[Emula
         compiler=options.compiler,
         cflags=options.cflags.split(),
         reset=False,
+        self_test=False,
         keep=options.keep and options.keep / f"{case.name}-{target}",
     )
     return result, all(map(np.array_equal, result.outputs, outputs))

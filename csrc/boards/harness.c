@@ -1,9 +1,9 @@
 /* Runs an export named "model" on the samples in request.bin, and writes reply.bin.
  *
- * Request: 32-bit words (samples, whether to reset for each, the bytes of each input and output),
- * one sample for the profile, then the samples.
- * Reply, in 64-bit numbers: the ticks of doing nothing, of the calibration loop and of each stage;
- * then for each sample its ticks, its stack and the bytes of its outputs. */
+ * The request is `job`, then the inputs of one sample for the profile, then those of all samples.
+ * The reply is in 64-bit numbers: the self-test's status; the ticks and status of doing nothing, of
+ * the calibration loop and of each stage; then for each invoke its ticks, status and stack, and the
+ * bytes of its outputs. */
 #include <string.h>
 
 #include "board.h"
@@ -22,7 +22,8 @@ static uint8_t fenced[MODEL_ARENA_BYTES + 2 * FENCE_BYTES + 16] __attribute__((a
 static uint8_t *const arena = fenced + FENCE_BYTES + 16;
 static intptr_t request, reply;
 static struct {
-  uint32_t samples, resets, bytes[MODEL_INPUTS + MODEL_OUTPUTS + 1];
+  uint32_t samples, invokes_per_sample, resets, runs_self_test;
+  uint32_t bytes[MODEL_INPUTS + MODEL_OUTPUTS + 1];
 } job;
 
 static void leave(uintptr_t reason) {
@@ -69,7 +70,7 @@ static int invoke(void *memory, int stage) {
 }
 
 /* Every measurement goes through this one function, so the cost of measuring cancels. */
-static __attribute__((noipa)) void measure(int (*task)(void *, int), int stage, int paints) {
+static __attribute__((noipa)) int measure(int (*task)(void *, int), int stage, int paints) {
   volatile uint32_t *const top = board_stack_pointer();
   volatile uint32_t *word = board_stack_bottom;
   while (paints && word < top) *word++ = PAINT;
@@ -78,9 +79,31 @@ static __attribute__((noipa)) void measure(int (*task)(void *, int), int stage, 
   const uint64_t ticks = board_ticks() - start;
   for (word = board_stack_bottom; paints && word < top && *word == PAINT;) ++word;
   if (paints && word == board_stack_bottom) harness_fail("the stack overflowed");
-  if (status) harness_fail("the model reported an error on the core, but not on the desktop");
+  if (status > 1) harness_fail("the model reported an error on the core, but not on the desktop");
   report(ticks);
+  report((uint64_t)status);
   if (paints) report((uintptr_t)top - (uintptr_t)word);
+  return status;
+}
+
+static void profile(void) {
+  model_init(arena);
+  for (uint32_t turn = 0; turn < job.invokes_per_sample; ++turn) {
+    read_inputs();
+    for (int stage = 0; stage < MODEL_STAGES; ++stage) {
+      if (measure(model_invoke_stage, stage, 0)) break;
+    }
+  }
+}
+
+static void run_sample(void) {
+  for (uint32_t turn = 0; turn < job.invokes_per_sample; ++turn) {
+    read_inputs();
+    measure(invoke, 0, 1);
+    for (int i = 0; i < MODEL_OUTPUTS; ++i) {
+      transfer(HOST_WRITE, reply, model_output(arena, i), job.bytes[MODEL_INPUTS + i]);
+    }
+  }
 }
 
 static void check_fences(void) {
@@ -96,18 +119,13 @@ void harness_main(void) {
   reply = open_file("reply.bin", MODE_WRITE);
   transfer(HOST_READ, request, &job, sizeof job - sizeof(uint32_t));
   memset(fenced, LITTER, sizeof fenced);
+  report(job.runs_self_test ? (uint64_t)model_self_test(arena) : 0);
   measure(do_nothing, 0, 0);
   measure(calibrate, 0, 0);
-  model_init(arena);
-  read_inputs();
-  for (int stage = 0; stage < MODEL_STAGES; ++stage) measure(model_invoke_stage, stage, 0);
+  profile();
   for (uint32_t sample = 0; sample < job.samples; ++sample) {
     if (job.resets || sample == 0) model_init(arena);
-    read_inputs();
-    measure(invoke, 0, 1);
-    for (int i = 0; i < MODEL_OUTPUTS; ++i) {
-      transfer(HOST_WRITE, reply, model_output(arena, i), job.bytes[MODEL_INPUTS + i]);
-    }
+    run_sample();
   }
   check_fences();
   leave(EXIT_DONE);

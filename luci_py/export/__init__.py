@@ -2,6 +2,6 @@
 
 from luci_py.export.emulation import Emulation, emulate_model
 from luci_py.export.folder import Export, export_model
-from luci_py.export.program import TARGETS
+from luci_py.export.job import TARGETS
 
 __all__ = ["TARGETS", "Emulation", "Export", "emulate_model", "export_model"]

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import os
-import struct
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,19 +12,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from luci_py.compiler import Settings
-from luci_py.errors import InputError, ToolError
-from luci_py.export.folder import files_of, prepare
+from luci_py.compiler import compile_graph
+from luci_py.errors import InputError
+from luci_py.export.exchange import Reply, request
+from luci_py.export.folder import files_of
+from luci_py.export.job import Job, Model, prepare
+from luci_py.export.noise import trial
 from luci_py.export.program import Program
+from luci_py.export.tolerance import agrees, tolerance
 from luci_py.export.toolchain import Toolchain
-from luci_py.formats import ModelSource
 from luci_py.formats.atomic import write_folder_atomically
-from luci_py.graph import Array, Graph
+from luci_py.graph import Array
 from luci_py.runtime.arrays import fit_input
+from luci_py.runtime.session import Session
 
 _API = ("model_invoke", "model_init", "model_input", "model_output")
-_CALIBRATION_INSTRUCTIONS = 1_000_000
-"""As in harness.c."""
 
 
 class OperatorCount(NamedTuple):
@@ -39,15 +39,21 @@ class OperatorCount(NamedTuple):
 
 @dataclass(frozen=True)
 class Emulation:
-    """What `emulate_model` found. Instructions are those of the first sample's invoke."""
+    """What `emulate_model` found. Instructions are those of the first sample."""
 
     target: str
     core: str
     compiler: str
     samples: int
     matches: bool
+    """The outputs are the desktop's, within the tolerance of a model that has floats, and the
+    self-test did not fail."""
     bit_exact: bool
+    self_test: int | None
+    """What it returned, if it was run."""
     instructions: int
+    time_steps: int | None
+    """In a streaming export, the invokes that those instructions are spread over."""
     operators: tuple[OperatorCount, ...]
     arena_bytes: int
     static_bytes: int
@@ -66,7 +72,7 @@ class Emulation:
 
 
 def emulate_model(
-    model: ModelSource | Graph,
+    model: Model,
     inputs: Sequence[Any] | None = None,
     *,
     target: str = "cortex-m4",
@@ -74,7 +80,8 @@ def emulate_model(
     compiler: str | None = None,
     cflags: Sequence[str] = (),
     reset: bool = True,
-    arithmetic: str = "tflm",
+    streaming: bool = False,
+    self_test: bool = True,
     timeout: float = 300,
     keep: str | os.PathLike[str] | None = None,
 ) -> Emulation:
@@ -84,86 +91,76 @@ def emulate_model(
     `core` is the target's own, or a Cortex-M4 for "portable". `compiler` is "gcc" or "clang", and
     `cflags` follow -O2. `timeout` is in seconds for each tool. The build is left in `keep`.
     """
-    program = prepare(model, "model", Settings(target=target, arithmetic=arithmetic))
-    plan = program.plan
+    job = prepare(model, target, "model", streaming, trace=False)
+    plan = job.program.plan
     core = core or ("cortex-m4" if target == "portable" else target)
     if target not in ("portable", core):
         raise InputError(f"an export for {target} runs on that core alone, not on {core}")
-    if inputs is None:
-        random = np.random.default_rng(0)
-        inputs = [
-            random.integers(-128, 128, (1, *s.shape)).astype(s.dtype) for s in plan.main.inputs
-        ]
-    wanted = program.desktop().run_many(inputs, reset=reset)
-    pairs = zip(inputs, plan.main.inputs, strict=True)
-    arrays = [fit_input(value, slot, plan.origin, many=True) for value, slot in pairs]
-    samples = len(arrays[0])
-    if not samples:
-        raise InputError("there are no samples to emulate")
+    if streaming and not reset:
+        raise InputError("a streaming export is compared one sequence at a time, from fresh state")
+    samples = _samples(job, inputs)
+    wanted = _on_desktop(job, samples, reset)
     with contextlib.nullcontext(keep) if keep else tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        request = _request(program, arrays, samples, reset)
-        write_folder_atomically(folder, {**files_of(program), "request.bin": request})
+        asked = request(job, samples, reset, self_test)
+        write_folder_atomically(folder, {**files_of(job), "request.bin": asked})
         tools = Toolchain(core, compiler, folder, timeout)
         warnings = tools.compile("model.c", cflags)
         size = tools.measure("model.o", _API)
         tools.run("model.o")
-        reply = _Reply((folder / "reply.bin").read_bytes(), program, samples)
+        reply = Reply((folder / "reply.bin").read_bytes(), job, len(samples))
         version = tools.version()
-    is_exact = all(a.tobytes() == b.tobytes() for a, b in zip(reply.outputs, wanted, strict=True))
+    compared = [
+        (got, want, tolerance(job.program, slot, want))
+        for pair in zip(reply.outputs, wanted, strict=True)
+        for got, want, slot in zip(*pair, plan.main.outputs, strict=True)
+    ]
     return Emulation(
         target=target,
         core=core,
         compiler=version,
-        samples=samples,
-        matches=is_exact,
-        bit_exact=is_exact,
+        samples=len(samples),
+        matches=reply.self_test == 0 and all(agrees(*three) for three in compared),
+        bit_exact=all(agrees(got, want, 0) for got, want, _ in compared),
+        self_test=reply.self_test if self_test else None,
         instructions=reply.instructions,
-        operators=tuple(reply.operators),
+        time_steps=job.calls if streaming else None,
+        operators=tuple(
+            OperatorCount(stage.source.operators, stage.source.kind, count)
+            for stage, count in zip(job.program.stages, reply.stages, strict=True)
+        ),
         arena_bytes=plan.arena_bytes,
         static_bytes=size.statics,
         stack_bytes=reply.stack_bytes,
         flash_bytes=size.flash,
         constant_bytes=plan.constants.size,
         warnings=warnings,
-        outputs=tuple(reply.outputs),
+        outputs=tuple(np.stack(arrays) for arrays in zip(*reply.outputs, strict=True)),
     )
 
 
-def _request(program: Program, arrays: Sequence[Array], samples: int, reset: bool) -> bytes:
-    """See harness.c for this and the reply."""
-    main = program.plan.main
-    words = [samples, reset, *(slot.nbytes for slot in (*main.inputs, *main.outputs))]
-    data = [array[n : n + 1].tobytes() for n in (0, *range(samples)) for array in arrays]
-    return b"".join([struct.pack(f"<{len(words)}I", *words), *data])
+def _samples(job: Job, inputs: Sequence[Any] | None) -> list[list[Array]]:
+    """By sample, then by input."""
+    whole = Program(job.graph, job.settings._replace(target="portable"))
+    slots, origin = whole.plan.main.inputs, whole.plan.origin
+    if inputs is None or not slots:
+        if (found := trial(whole, 1)) is None:
+            raise InputError(f"{origin}: it accepts no made-up input; give it data")
+        return found.inputs
+    if len(inputs) != len(slots):
+        raise InputError(f"{origin}: it takes {len(slots)} inputs, but got {len(inputs)}")
+    arrays = [fit_input(x, slot, origin, many=True) for x, slot in zip(inputs, slots, strict=True)]
+    counts = [len(array) for array in arrays]
+    if min(counts) == 0 or len(set(counts)) > 1:
+        raise InputError(f"{origin}: each input needs the same samples, but they have {counts}")
+    return [[array[n, ...] for array in arrays] for n in range(counts[0])]
 
 
-class _Reply:
-    def __init__(self, data: bytes, program: Program, samples: int) -> None:
-        self._file = io.BytesIO(data)
-        self._idle = self._number()
-        # The board's ticks per instruction are a round number, which the loop has to show.
-        rate = (self._number() - self._idle) / _CALIBRATION_INSTRUCTIONS
-        self._rate = round(rate, 3)
-        if self._rate < 1 or abs(rate - self._rate) > 1e-4:
-            raise ToolError(f"this QEMU does not count instructions ({rate} ticks for each)")
-        self.operators = [
-            OperatorCount(stage.source.operators, stage.source.kind, self._instructions())
-            for stage in program.stages
-        ]
-        slots = program.plan.main.outputs
-        self.outputs = [np.empty((samples, *slot.shape), slot.dtype) for slot in slots]
-        counts, stacks = [], []
-        for sample in range(samples):
-            counts.append(self._instructions())
-            stacks.append(self._number())
-            for slot, output in zip(slots, self.outputs, strict=True):
-                raw = np.frombuffer(self._file.read(slot.nbytes), slot.dtype)
-                output[sample] = raw.reshape(slot.shape)
-        self.instructions, self.stack_bytes = counts[0], max(stacks)
-
-    def _number(self) -> int:
-        return int.from_bytes(self._file.read(8), "little")
-
-    def _instructions(self) -> int:
-        return round((self._number() - self._idle) / self._rate)
+def _on_desktop(job: Job, samples: Sequence[Sequence[Array]], reset: bool) -> list[list[Array]]:
+    session = Session(compile_graph(job.graph, job.settings), job.settings.limits)
+    results = []
+    for sample in samples:
+        if reset:
+            session.reset()
+        results.append(session.run(sample))
+    return results

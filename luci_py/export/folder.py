@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from luci_py.compiler import Settings
 from luci_py.export.header import header
-from luci_py.export.program import Program
+from luci_py.export.job import Job, Model, prepare
+from luci_py.export.project import cmake_lists, example
+from luci_py.export.self_test import self_test
+from luci_py.export.trace import traced_invoke
 from luci_py.export.unit import unit
-from luci_py.formats import ModelSource, read_model
 from luci_py.formats.atomic import write_folder_atomically
-from luci_py.graph import Graph
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class Export:
     arena_bytes: int
     state_bytes: int
     constant_bytes: int
+    time_steps: int | None
+    """In a streaming export, the invokes that one sequence takes."""
     kernels: tuple[str, ...]
     files: Mapping[str, str] = field(repr=False)
     """The text of each file, by its path in the folder."""
@@ -35,29 +37,42 @@ class Export:
 
 
 def export_model(
-    model: ModelSource | Graph,
+    model: Model,
     folder: str | os.PathLike[str] | None = None,
     *,
     target: str = "portable",
     name: str = "model",
-    arithmetic: str = "tflm",
+    streaming: bool = False,
+    trace: bool = False,
 ) -> Export:
-    """Make the C sources of a model for `target`, and write them into `folder` if one is given."""
-    program = prepare(model, name, Settings(target=target, arithmetic=arithmetic))
-    plan, files = program.plan, files_of(program)
+    """Make the C sources of a model for `target`, and write them into `folder` if one is given.
+
+    `model` is a path, bytes, or an `Interpreter`, whose arithmetic and limits then hold. `name`
+    starts every file name and C symbol. With `streaming`, an invoke takes one time step. `trace`
+    adds a function that prints every operator's results.
+    """
+    job = prepare(model, target, name, streaming, trace)
+    plan, files = job.program.plan, files_of(job)
     if folder is not None:
         write_folder_atomically(folder, files)
-    used = tuple(sorted({call.kernel for call in plan.steps}))
     return Export(
-        name, target, plan.arena_bytes, plan.state_bytes, plan.constants.size, used, files
+        name=name,
+        target=target,
+        arena_bytes=plan.arena_bytes,
+        state_bytes=plan.state_bytes,
+        constant_bytes=plan.constants.size,
+        time_steps=job.calls if streaming else None,
+        kernels=tuple(sorted({call.kernel for call in plan.steps})),
+        files=files,
     )
 
 
-def prepare(model: ModelSource | Graph, name: str, settings: Settings) -> Program:
-    """Read and compile."""
-    return Program(model if isinstance(model, Graph) else read_model(model), name, settings)
-
-
-def files_of(program: Program) -> dict[str, str]:
+def files_of(job: Job) -> dict[str, str]:
     """By path in the folder."""
-    return {f"{program.name}.h": header(program), f"{program.name}.c": unit(program)}
+    extras = [self_test(job), traced_invoke(job)] if job.has_trace else [self_test(job)]
+    return {
+        f"{job.name}.h": header(job),
+        f"{job.name}.c": unit(job, extras),
+        "cmake/CMakeLists.txt": cmake_lists(job),
+        "example/main.c": example(job),
+    }

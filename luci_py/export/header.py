@@ -6,20 +6,20 @@ import math
 from collections.abc import Iterator
 
 from luci_py.export.c_text import comment, integer, lines, real
-from luci_py.export.program import Program
+from luci_py.export.job import Job
 from luci_py.plan.plan import Slot
 
-C_TYPES = {"float32": "float", "float64": "double", "float16": "uint16_t", "bool": "uint8_t"}
+_C_TYPES = {"float32": "float", "bool": "uint8_t"}
 
 
 def c_type(slot: Slot) -> str:
     """Of a tensor's elements."""
-    return C_TYPES.get(slot.dtype, f"{slot.dtype}_t")
+    return _C_TYPES.get(slot.dtype, f"{slot.dtype}_t")
 
 
-def header(program: Program) -> str:
+def header(job: Job) -> str:
     """The text of NAME.h."""
-    name, prefix, plan = program.name, program.prefix, program.plan
+    name, prefix, plan = job.name, job.prefix, job.program.plan
     tensors = [
         lines(_describe(f"{prefix}_{role}{index}", slot))
         for role, slots in (("INPUT", plan.main.inputs), ("OUTPUT", plan.main.outputs))
@@ -31,6 +31,7 @@ def header(program: Program) -> str:
 #ifndef LUCI_{name}_H
 #define LUCI_{name}_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -43,7 +44,7 @@ extern "C" {{
 #define {prefix}_STATE_BYTES {plan.state_bytes}
 #define {prefix}_INPUTS {len(plan.main.inputs)}
 #define {prefix}_OUTPUTS {len(plan.main.outputs)}
-#define {prefix}_STAGES {len(program.stages)}
+#define {prefix}_STAGES {len(job.program.stages)}{_streaming(job)}
 
 /* real = SCALE * (raw - ZERO_POINT) */
 
@@ -63,19 +64,43 @@ int {name}_invoke(void *arena);
 /* Where to read an output, or NULL if there is none of that index. */
 const void *{name}_output(void *arena, int index);
 
+/* 0 if this build gives the desktop's results. 1: the constants are damaged, 2: a result differs,
+ * or else an invoke's error. It overwrites the arena and resets the state. */
+int {name}_self_test(void *arena);
+
 /* Copy the {prefix}_STATE_BYTES that carry on from one invoke to the next. */
 void {name}_save_state(const void *arena, void *saved);
 void {name}_restore_state(void *arena, const void *saved);
 
 /* Stages 0 to {prefix}_STAGES - 1, in order, make one invoke: for timing each operator, or for
- * yielding between them. Returns what an invoke does, or -1 if there is no such stage. */
+ * yielding between them. Returns what an invoke does, or 1 if the invoke is over before its last
+ * stage, or -1 if there is no such stage. */
 int {name}_invoke_stage(void *arena, int stage);
-
+{_trace(job)}
 #ifdef __cplusplus
 }}
 #endif
 
 #endif
+"""
+
+
+def _streaming(job: Job) -> str:
+    if job.timeline is None:
+        return ""
+    return f"""
+
+/* An invoke takes one time step. This many, after an init, give the whole model's results. */
+#define {job.prefix}_TIME_STEPS {job.timeline.steps}"""
+
+
+def _trace(job: Job) -> str:
+    if not job.has_trace:
+        return ""
+    return f"""
+/* An invoke that hands `write` every operator's results, a line at a time, for `luci compare`. */
+int {job.name}_invoke_traced(void *arena, void (*write)(void *context, const char *line),
+    void *context);
 """
 
 

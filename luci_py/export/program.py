@@ -1,25 +1,36 @@
-"""A model compiled for a device: its checked plan, cut into operators."""
+"""A model compiled for a device: its checked plan, cut into stages."""
 
 from __future__ import annotations
 
-import re
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
 
-from luci_py.compiler import Settings, check_plan, compile_graph
-from luci_py.errors import InputError, UnsupportedError
-from luci_py.graph import Graph
-from luci_py.plan.plan import Plan
+from luci_py.compiler import Settings, check_plan, resolve
+from luci_py.compiler.linker import link
+from luci_py.compiler.lowering import lower
+from luci_py.compiler.passes import run_passes
+from luci_py.errors import UnsupportedError
+from luci_py.graph import Graph, Operator
+from luci_py.plan.plan import Plan, Slot
 from luci_py.plan.steps import Source
-from luci_py.runtime.session import Session
 
-TARGETS = ("portable", "cortex-m0plus", "cortex-m4", "cortex-m55", "rv32imc")
 
-# The kernels' own prefix, and headers that NAME.h would hide from them.
-_TAKEN_NAMES = ("pal", "float", "limits", "math", "stddef", "stdint", "stdio", "stdlib", "string")
+@runtime_checkable
+class WrittenInC(Protocol):
+    """A step's `host_call` that has these attributes too can be exported."""
+
+    c_function: str
+    """Called like a kernel: PalStatus f(const PalMemory *, const PalHostCallParams *)."""
+    c_source: str
+    """Defines that function as static. Equal texts go into the export once."""
 
 
 class Stage(NamedTuple):
-    """The steps of one operator of the main subgraph, or of several fused. No jump leaves them."""
+    """The steps of one operator of the main subgraph, or of several fused.
+
+    A jump leaves them only to end the invoke.
+    """
 
     source: Source
     steps: range
@@ -27,56 +38,71 @@ class Stage(NamedTuple):
     @property
     def title(self) -> str:
         """Such as "operator 3 (CONV_2D)"."""
-        return f"operator {'+'.join(map(str, self.source.operators))} ({self.source.kind})"
+        numbers = "+".join(map(str, self.source.operators))
+        return f"operator {numbers} ({self.source.kind})" if numbers else self.source.kind
 
 
 class Program:
-    """What the files of an export are written from."""
+    """The plan of a graph's main subgraph, and where its tensors are while they live."""
 
-    def __init__(self, graph: Graph, name: str, settings: Settings) -> None:
-        if settings.target not in TARGETS:
-            raise InputError(
-                f"cannot export for {settings.target!r}; choose from {', '.join(TARGETS)}"
-            )
-        _check_name(name)
-        self.name = name
-        self.prefix = name.upper()
-        self.settings = settings._replace(keep_inputs=False)
+    def __init__(self, graph: Graph, settings: Settings) -> None:
+        self.settings = settings._replace(keep_inputs=False, keep_tensors=False, trace=False)
+        self.source_graph = graph.copy()
         # Only the main subgraph can be invoked on a device.
-        self.graph = graph.copy()
-        self.graph.signatures = []
-        self.plan = compile_graph(self.graph, self.settings)
+        self.source_graph.signatures = []
+        self.graph = resolve(self.source_graph, self.settings)
+        run_passes("after_shapes", self.graph, self.settings)
+        if settings.optimize:
+            run_passes("optimize", self.graph, self.settings)
+        self._draft = lower(self.graph, self.settings)
+        self.plan = link(self._draft)
         self.work = check_plan(self.plan, settings.limits)
         self.stages = _stages(self.plan)
         for step, call in enumerate(self.plan.steps):
-            if call.kernel == "host_call":
+            if call.kernel == "host_call" and not isinstance(call.host_call, WrittenInC):
                 raise UnsupportedError(
                     f"{self.plan.locate(step)}: it is computed in Python, so it cannot be "
                     "exported; write the operator in C"
                 )
 
-    def desktop(self) -> Session:
-        """The same model as the desktop runs it."""
-        settings = self.settings._replace(target="portable", keep_inputs=True)
-        return Session(compile_graph(self.graph, settings), settings.limits)
+    def on_desktop(self) -> Program:
+        """The same model for the portable loops, which are the specification."""
+        if self.plan.target == "portable":
+            return self
+        return Program(self.source_graph, self.settings._replace(target="portable"))
+
+    def slot(self, index: int) -> Slot:
+        """Of a tensor of the main subgraph that some step touches."""
+        t = self.graph.main.tensors[index]
+        return Slot(t.name, index, self._draft.ref(t).address(), t.dtype, t.shape, t.quantization)
+
+    def results(self) -> Iterator[tuple[Operator, list[Slot]]]:
+        """Each operator, with those of its outputs that hold their values once it has run."""
+        main = self.graph.main
+        used = {*main.outputs, *(index for op in main.operators for index in op.inputs)}
+        for op in main.operators:
+            kept = [i for i in op.outputs if i in used and main.tensors[i].dtype != "resource"]
+            yield op, [self.slot(i) for i in kept if main.tensors[i].size]
+
+    def stage_results(self) -> dict[Source, list[Slot]]:
+        """The results of each stage that is all of one operator."""
+        found = [(Source(0, op.sources, op.kind), slots) for op, slots in self.results()]
+        operators = Counter(source for source, _ in found)
+        stages = Counter(stage.source for stage in self.stages)
+        return {s: slots for s, slots in found if operators[s] == stages[s] == 1}
 
 
-def _check_name(name: str) -> None:
-    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,62}", name):
-        raise InputError(
-            f"the name {name!r} cannot start a C identifier; "
-            "use a letter and then up to 62 letters, digits or underscores"
-        )
-    if name.lower() in _TAKEN_NAMES:
-        raise InputError(f"the name {name!r} is taken by a header that the export uses")
+def jumps_of(plan: Plan, steps: Sequence[int]) -> dict[int, int]:
+    """Where each of those steps goes, if it can jump."""
+    return {n: call.jump for n in steps if (call := plan.steps[n]).kernel == "jump" or call.jump}
 
 
 def _stages(plan: Plan) -> list[Stage]:
     steps = plan.main.steps
     inside_jump: set[int] = set()
-    for position in steps:
-        if (call := plan.steps[position]).kernel == "jump" or call.jump:
-            inside_jump.update(range(min(position, call.jump) + 1, max(position + 1, call.jump)))
+    for position, goal in jumps_of(plan, steps).items():
+        if goal != steps.stop:
+            inside_jump.update(range(min(position, goal) + 1, max(position + 1, goal)))
     stages: list[Stage] = []
     start, source = steps.start, None
     for position in steps:
@@ -85,7 +111,7 @@ def _stages(plan: Plan) -> list[Stage]:
             source = plan.steps[position].source
         end = position + 1
         if end == steps.stop or (source and end not in inside_jump):
-            source = source or plan.steps[position].source
+            source = source or (stages[-1].source if stages else plan.steps[position].source)
             if stages and stages[-1].source == source:
                 start = stages.pop().steps.start
             stages.append(Stage(source, range(start, end)))

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from luci_py.export.c_text import byte_lines, comment, fields, lines, wrapped
-from luci_py.export.program import Program, Stage
+from luci_py.export.job import Job
+from luci_py.export.program import Program, Stage, WrittenInC, jumps_of
 from luci_py.export.sources import kernel_source
 from luci_py.plan.native import kernels
 from luci_py.plan.plan import Plan, Slot
@@ -22,6 +23,7 @@ _MACROS = """\
 #endif
 
 #if defined(__GNUC__)
+/* A family of kernels comes whole, and the compiler keeps only what is called. */
 #pragma GCC diagnostic ignored "-Wunused-function"
 #pragma GCC diagnostic ignored "-Wunused-const-variable"
 #define LUCI_ALIGNED(bytes) __attribute__((aligned(bytes)))
@@ -43,15 +45,16 @@ _MACROS = """\
 #endif"""
 
 
-def unit(program: Program, extras: Sequence[str] = ()) -> str:
+def unit(job: Job, extras: Sequence[str] = ()) -> str:
     """The text of NAME.c, ending with `extras`."""
-    name, plan = program.name, program.plan
+    name, program, plan = job.name, job.program, job.program.plan
     target = target_named(plan.target)
     body = [
-        _constants(program, max(16, target.alignment)),
+        *dict.fromkeys(c.host_call.c_source for c in plan.steps if isinstance(c.host_call, WrittenInC)),
+        _constants(job, max(16, target.alignment)),
         _function("LUCI_STAGE luci_reset", plan, plan.reset),
         *(_stage(program, number, stage) for number, stage in enumerate(program.stages)),
-        _interface(program),
+        _interface(job),
         *extras,
     ]
     needs_math = any("INFINITY" in part or "NAN" in part for part in body)
@@ -72,8 +75,8 @@ def address(slot: Slot) -> str:
     return f"(uint8_t *)arena + {slot.ref}"
 
 
-def _constants(program: Program, alignment: int) -> str:
-    data, section = program.plan.constants.tobytes() or b"\0", f"{program.prefix}_WEIGHTS_SECTION"
+def _constants(job: Job, alignment: int) -> str:
+    data, section = job.program.plan.constants.tobytes() or b"\0", f"{job.prefix}_WEIGHTS_SECTION"
     return f"""\
 /* Define {section} as a string, such as ".qspi", to place the weights. */
 #ifdef {section}
@@ -114,14 +117,17 @@ def _function(head: str, plan: Plan, steps: range) -> str:
 
 
 def _calls(plan: Plan, steps: range) -> Iterator[str]:
-    jumps = {n: call.jump for n in steps if (call := plan.steps[n]).kernel == "jump" or call.jump}
+    # Any other jump ends the invoke, which the caller learns from its status.
+    jumps = {n: goal for n, goal in jumps_of(plan, steps).items() if goal <= steps.stop}
     labels = set(jumps.values())
     for n in steps:
         if n in labels:
             yield f"step_{n}:"
         if len(steps) > 1:
             yield "  LUCI_BARRIER();"
-        yield f"  status = pal_{plan.steps[n].kernel}(&memory, &luci_step_{n});"
+        own = plan.steps[n].host_call
+        function = own.c_function if isinstance(own, WrittenInC) else f"pal_{plan.steps[n].kernel}"
+        yield f"  status = {function}(&memory, &luci_step_{n});"
         if n in jumps:
             yield f"  if (status == PAL_JUMP) goto step_{jumps[n]};"
         yield "  if (status != PAL_OK) return (int)status;"
@@ -129,10 +135,10 @@ def _calls(plan: Plan, steps: range) -> Iterator[str]:
         yield f"step_{steps.stop}:"
 
 
-def _interface(program: Program) -> str:
-    name, prefix, main = program.name, program.prefix, program.plan.main
-    stages = [f"luci_stage_{number}(arena)" for number in range(len(program.stages))]
-    invoke = (f"  if ((status = {stage}) != 0) return status;" for stage in stages)
+def _interface(job: Job) -> str:
+    name, prefix, main = job.name, job.prefix, job.program.plan.main
+    stages = [f"luci_stage_{number}(arena)" for number in range(len(job.program.stages))]
+    invoke = (f"  if (status == PAL_OK) status = {stage};" for stage in stages)
     return f"""\
 void {name}_init(void *arena) {{ (void)luci_reset(arena); }}
 
@@ -145,9 +151,9 @@ const void *{name}_output(void *arena, int index) {{
 }}
 
 int {name}_invoke(void *arena) {{
-  int status = 0;
+  int status = PAL_OK;
 {lines(invoke) or "  (void)arena;"}
-  return status;
+  return status == PAL_JUMP ? PAL_OK : status;
 }}
 
 int {name}_invoke_stage(void *arena, int stage) {{

@@ -1,0 +1,105 @@
+"""`luci emulate`."""
+
+from __future__ import annotations
+
+import sys
+
+import click
+
+from luci_py import Interpreter, Limits
+from luci_py.cli import _common as common
+from luci_py.export import TARGETS, Emulation, emulate_model
+from luci_py.export.toolchain import COMPILERS, CORES
+from luci_py.runtime.batch import load_inputs
+
+
+@click.command("emulate")
+@common.model_argument
+@click.option("--target", type=click.Choice(TARGETS), default="cortex-m4", show_default=True)
+@click.option("--data", multiple=True, type=click.Path(), help="Inputs, in place of noise.")
+@click.option("--samples", type=click.IntRange(1), default=4, help="Of the data.  [default: 4]")
+@click.option("--core", type=click.Choice(list(CORES)), help="Where a portable export runs.")
+@click.option("--compiler", type=click.Choice(COMPILERS), help="[default: the core's best]")
+@click.option("--cflag", "cflags", multiple=True, help="A compiler flag, as in --cflag=-Os.")
+@click.option("--streaming", is_flag=True, help="Take one time step in each invoke.")
+@click.option("--keep", type=click.Path(), help="Leave the sources and the image in this folder.")
+@click.option(
+    "--timeout",
+    type=click.IntRange(1, 10**6),
+    default=300,
+    show_default=True,
+    help="Seconds for each tool.",
+)
+@common.stream_option
+@common.values_option
+@common.arithmetic_option
+@common.limits_option
+@common.json_option
+def command(
+    model: str,
+    target: str,
+    data: tuple[str, ...],
+    samples: int,
+    core: str | None,
+    compiler: str | None,
+    cflags: tuple[str, ...],
+    streaming: bool,
+    keep: str | None,
+    timeout: int,
+    stream: bool,
+    values: str,
+    arithmetic: str | None,
+    limits: Limits,
+    as_json: bool,
+) -> None:
+    """Build MODEL for a core, run it under QEMU and compare it with the desktop."""
+    for name in ("model.c", "model.h") if keep else ():
+        common.refuse_overwriting(f"{keep}/{name}", model)
+    it = Interpreter(model, arithmetic=arithmetic, limits=limits)
+    inputs = [x[:samples] for x in load_inputs(it, data, values).inputs] if data else None
+    with common.progress_bar("Building and running"):
+        result = emulate_model(
+            it,
+            inputs,
+            target=target,
+            core=core,
+            compiler=compiler,
+            cflags=cflags,
+            reset=not stream,
+            streaming=streaming,
+            timeout=timeout,
+            keep=keep,
+        )
+    if as_json:
+        common.print_json(result.to_dict())
+    else:
+        _show(model, result)
+    sys.exit(0 if result.matches else 1)
+
+
+def _show(model: str, result: Emulation) -> None:
+    common.say(f"{model} for {result.target}, on an emulated {result.core}")
+    common.say(f"Built with {result.compiler}")
+    for line in result.warnings.splitlines():
+        common.say(line, fg="yellow")
+    total = sum(count.instructions for count in result.operators) or 1
+    rows = [
+        ("+".join(map(str, numbers)), kind, f"{count:,}", f"{count / total:.1%}")
+        for numbers, kind, count in result.operators
+    ]
+    common.print_table("", [">operator", "kind", ">instructions", ">share"], rows)
+    common.say()
+    span = f"over {result.time_steps} time steps" if result.time_steps else "for one invoke"
+    common.say(f"Instructions  {result.instructions:,} {span} (not cycles)")
+    common.say(f"Arena         {result.arena_bytes:,} bytes")
+    common.say(f"Statics       {result.static_bytes:,} bytes")
+    common.say(f"Peak stack    {result.stack_bytes:,} bytes")
+    common.say(f"Flash         {result.flash_bytes:,} bytes, {result.constant_bytes:,} constants")
+    samples = f"{result.samples} sample{'s' * (result.samples != 1)}"
+    if result.matches:
+        how = "bit-exact with" if result.bit_exact else "within the float tolerance of"
+        common.say(f"PASS: {how} the desktop on {samples}", fg="green")
+    elif result.bit_exact:
+        common.say(f"FAIL: the self-test returned {result.self_test}", fg="red")
+    else:
+        common.say(f"FAIL: it differs from the desktop on {samples} or in the self-test", fg="red")

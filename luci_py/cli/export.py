@@ -1,0 +1,48 @@
+"""`luci export`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from luci_py import Interpreter, Limits
+from luci_py.cli import _common as common
+from luci_py.export import TARGETS, export_model
+
+
+@click.command("export")
+@common.model_argument
+@click.option("--target", type=click.Choice(TARGETS), default="portable", show_default=True)
+@click.option("--name", default="model", show_default=True, help="Starts every file and symbol.")
+@click.option("-o", "--output", type=click.Path(), required=True, help="The folder to write.")
+@click.option("--streaming", is_flag=True, help="Take one time step in each invoke.")
+@click.option("--trace", is_flag=True, help="Add an invoke that prints for `luci compare`.")
+@common.arithmetic_option
+@common.limits_option
+@common.json_option
+def command(
+    model: str,
+    target: str,
+    name: str,
+    output: str,
+    streaming: bool,
+    trace: bool,
+    arithmetic: str | None,
+    limits: Limits,
+    as_json: bool,
+) -> None:
+    """Write MODEL as C sources for firmware."""
+    for suffix in (".c", ".h"):
+        common.refuse_overwriting(str(Path(output, name + suffix)), model)
+    it = Interpreter(model, arithmetic=arithmetic, limits=limits)
+    made = export_model(it, output, target=target, name=name, streaming=streaming, trace=trace)
+    if as_json:
+        common.print_json({"folder": output, **made.to_dict()})
+        return
+    common.say(f"Exported {model} for {target} to {output}: {', '.join(made.files)}")
+    common.say(f"Arena      {made.arena_bytes:,} bytes, of which {made.state_bytes:,} are state")
+    common.say(f"Constants  {made.constant_bytes:,} bytes")
+    common.say(f"Kernels    {', '.join(made.kernels) or 'none'}")
+    if made.time_steps:
+        common.say(f"Streaming  {made.time_steps} invokes to a sequence")

@@ -1,0 +1,81 @@
+"""The files that the harness on the board reads and writes; see harness.c."""
+
+from __future__ import annotations
+
+import io
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+
+from luci_py.errors import ToolError
+from luci_py.export.job import Job
+from luci_py.graph import Array
+
+_CALIBRATION_INSTRUCTIONS = 1_000_000
+_ENDED_EARLY = 1
+
+
+def request(job: Job, samples: Sequence[Sequence[Array]], reset: bool, self_test: bool) -> bytes:
+    """`samples` holds the whole model's inputs, by sample and then by input."""
+    main = job.program.plan.main
+    words = [len(samples), job.calls, reset, self_test]
+    words += [slot.nbytes for slot in (*main.inputs, *main.outputs)]
+    data = [
+        array.tobytes()
+        for sample in (samples[0], *samples)
+        for invoke in (job.timeline.split(sample) if job.timeline else [sample])
+        for array in invoke
+    ]
+    return b"".join([struct.pack(f"<{len(words)}I", *words), *data])
+
+
+class Reply:
+    """Instructions are those of the first sample."""
+
+    def __init__(self, data: bytes, job: Job, samples: int) -> None:
+        self._file = io.BytesIO(data)
+        self._job = job
+        self.self_test = self._number()
+        self._idle = self._measurement()[0]
+        # The board's ticks per instruction are a round number, which the loop has to show.
+        rate = (self._measurement()[0] - self._idle) / _CALIBRATION_INSTRUCTIONS
+        self._rate = round(rate, 3)
+        if self._rate < 1 or abs(rate - self._rate) > 1e-4:
+            raise ToolError(f"this QEMU does not count instructions ({rate} ticks for each)")
+        self.stages = self._profile()
+        self.stack_bytes = 0
+        counts, self.outputs = zip(*(self._sample() for _ in range(samples)), strict=True)
+        self.instructions: int = counts[0]
+
+    def _profile(self) -> list[int]:
+        counts = [0] * len(self._job.program.stages)
+        for _ in range(self._job.calls):
+            for stage in range(len(counts)):
+                ticks, status = self._measurement()
+                counts[stage] += self._instructions(ticks)
+                if status == _ENDED_EARLY:
+                    break
+        return counts
+
+    def _sample(self) -> tuple[int, list[Array]]:
+        count, invokes = 0, []
+        for _ in range(self._job.calls):
+            count += self._instructions(self._measurement()[0])
+            self.stack_bytes = max(self.stack_bytes, self._number())
+            invokes.append(
+                [
+                    np.frombuffer(self._file.read(slot.nbytes), slot.dtype).reshape(slot.shape)
+                    for slot in self._job.program.plan.main.outputs
+                ]
+            )
+        return count, self._job.timeline.join(invokes) if self._job.timeline else invokes[0]
+
+    def _number(self) -> int:
+        return int.from_bytes(self._file.read(8), "little")
+
+    def _measurement(self) -> tuple[int, int]:
+        return self._number(), self._number()
+
+    def _instructions(self, ticks: int) -> int:
+        return round((ticks - self._idle) / self._rate)

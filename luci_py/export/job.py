@@ -1,0 +1,69 @@
+"""From what the user asked for to the program that an export is written from."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple, TypeAlias
+
+from luci_py.compiler import Settings
+from luci_py.errors import InputError
+from luci_py.export.program import Program
+from luci_py.export.streaming import Timeline, streamed
+from luci_py.formats import ModelSource
+from luci_py.graph import Graph
+from luci_py.runtime.interpreter import Interpreter
+
+TARGETS = ("portable", "cortex-m0plus", "cortex-m4", "cortex-m55", "rv32imc")
+
+Model: TypeAlias = "ModelSource | Interpreter"
+
+# The kernels' own prefix, and headers that NAME.h would hide from them.
+_TAKEN_NAMES = (
+    *("pal", "arm_acle", "arm_mve", "features", "float", "limits", "math"),
+    *("stddef", "stdint", "stdio", "stdlib", "string", "strings"),
+)
+
+
+class Job(NamedTuple):
+    """One export."""
+
+    name: str
+    program: Program
+    timeline: Timeline | None
+    """Of a streaming export."""
+    has_trace: bool
+    graph: Graph
+    settings: Settings
+    """These two are the model as the desktop runs it."""
+
+    @property
+    def prefix(self) -> str:
+        """Of its macros."""
+        return self.name.upper()
+
+    @property
+    def calls(self) -> int:
+        """How many invokes one sample takes."""
+        return self.timeline.steps if self.timeline else 1
+
+
+def prepare(model: Model, target: str, name: str, streaming: bool, trace: bool) -> Job:
+    """Check the request, and compile."""
+    if target not in TARGETS:
+        raise InputError(f"cannot export for {target!r}; choose from {', '.join(TARGETS)}")
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,62}", name):
+        raise InputError(
+            f"the name {name!r} cannot start a C identifier; "
+            "use a letter and then up to 62 letters, digits or underscores"
+        )
+    if name.lower() in _TAKEN_NAMES:
+        raise InputError(f"the name {name!r} is taken by a header that the export uses")
+    if streaming and trace:
+        raise InputError("a trace is of whole invokes; export it without streaming")
+    loaded = (model if isinstance(model, Interpreter) else Interpreter(model))._model
+    # A trace shows every operator of the file, so none may be fused away.
+    graph, settings = loaded.graph, loaded.settings._replace(target=target, optimize=not trace)
+    timeline = None
+    if streaming:
+        graph, settings, timeline = streamed(graph, settings)
+    return Job(name, Program(graph, settings), timeline, trace, loaded.graph, loaded.settings)

@@ -1,0 +1,110 @@
+"""Inputs that Python and C both make from a few numbers, and the desktop's results for them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from luci_py.compiler import start_machine
+from luci_py.errors import InvokeError, LimitError
+from luci_py.export.header import c_type
+from luci_py.export.program import Program
+from luci_py.graph import Array
+from luci_py.plan.plan import Slot
+from luci_py.plan.steps import Source
+
+C_NOISE = """\
+static int32_t luci_noise(uint32_t at, uint32_t seed) {
+  uint32_t value = (at + seed * 0x9E37u) * 0x9E3779B1u;
+  value = (value ^ value >> 15) * 0x85EBCA77u;
+  return (int32_t)(value >> 16);
+}"""
+
+_FLOAT_STEP = 2.0**-15
+# An invoke on noise may take this many times the work of going through each step once.
+_LOOP_ALLOWANCE = 100_000
+
+
+class Noise(NamedTuple):
+    """low + (16 random bits & mask), times 2^-15 in a float."""
+
+    low: int
+    mask: int
+
+    def array(self, slot: Slot, seed: int) -> Array:
+        """The input for that seed."""
+        at = np.arange(math.prod(slot.shape), dtype=np.uint32)
+        value = (at + np.uint32(seed * 0x9E37 % 2**32)) * np.uint32(0x9E3779B1)
+        value = (value ^ value >> np.uint32(15)) * np.uint32(0x85EBCA77)
+        whole = self.low + ((value >> np.uint32(16)).astype(np.int64) & self.mask)
+        scaled = whole * _FLOAT_STEP if slot.dtype == "float32" else whole
+        return np.asarray(scaled).astype(slot.dtype).reshape(slot.shape)
+
+    def c_element(self, slot: Slot, seed: str) -> str:
+        """The expression for element `i` of that input."""
+        value = f"({c_type(slot)})({self.low} + (luci_noise(i, {seed}) & {self.mask}))"
+        return f"{value} / 32768.0f" if slot.dtype == "float32" else value
+
+
+def _choices(dtype: str) -> tuple[Noise, Noise, Noise]:
+    """From the most telling to the most harmless. Wide integers are often indices or divisors."""
+    if dtype == "float32":
+        return Noise(-32768, 0xFFFF), Noise(8192, 0x3FFF), Noise(0, 0)
+    if dtype in ("int8", "uint8", "int16", "uint16"):
+        bounds = np.iinfo(dtype)
+        return Noise(bounds.min, bounds.max - bounds.min), Noise(bounds.max, 0), Noise(0, 0)
+    return Noise(0, 1), Noise(1, 0), Noise(0, 0)
+
+
+class Trial(NamedTuple):
+    """Invokes in a row from the initial state."""
+
+    noises: list[Noise]
+    inputs: list[list[Array]]
+    """By invoke, then by input."""
+    results: list[tuple[Source, list[Array]]]
+    """Of each stage that ran, in order."""
+    outputs: list[Array]
+    """After the last invoke."""
+
+
+def trial(desktop: Program, invokes: int) -> Trial | None:
+    """With the first noise that gives no error and, if possible, only finite outputs."""
+    fallback = None
+    for choice in range(3):
+        noises = [_choices(slot.dtype)[choice] for slot in desktop.plan.main.inputs]
+        try:
+            found = _run(desktop, noises, invokes)
+        except (InvokeError, LimitError):
+            continue
+        if all(np.isfinite(output).all() for output in found.outputs):
+            return found
+        fallback = fallback or found
+    return fallback
+
+
+def _run(desktop: Program, noises: list[Noise], invokes: int) -> Trial:
+    main, limits = desktop.plan.main, desktop.settings.limits
+    work = min(limits.work, _LOOP_ALLOWANCE * (1 + sum(desktop.work)))
+    machine = start_machine(desktop.plan, replace(limits, work=work))
+    places = desktop.stage_results()
+
+    def invoke() -> Iterator[tuple[Source, list[Array]]]:
+        for source, steps in desktop.stages:
+            machine.run(steps)
+            if machine.handle.position != steps.stop:
+                return
+            yield source, [machine.view(slot).copy() for slot in places.get(source, ())]
+
+    inputs, results = [], []
+    for turn in range(invokes):
+        pairs = enumerate(zip(noises, main.inputs, strict=True))
+        inputs.append([noise.array(slot, turn * len(noises) + n) for n, (noise, slot) in pairs])
+        for slot, array in zip(main.inputs, inputs[-1], strict=True):
+            machine.view(slot)[...] = array
+        results += invoke()
+    return Trial(noises, inputs, results, [machine.view(slot).copy() for slot in main.outputs])
