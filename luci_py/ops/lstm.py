@@ -124,20 +124,18 @@ def integer_update(node: Lowering, arithmetic: str) -> Params:
     }
 
 
+def grid_fields(node: Operands, names: Sequence[str]) -> list[tuple[float, ...]]:
+    """A `PalGrid` for each name. The option `grids` maps names to a (step, low, high)."""
+    grids = node.option("grids", {})
+    return [(1, *grids[name]) if name in grids else (0,) for name in names]
+
+
 def float_update(node: Lowering) -> Params:
-    """The option `grids` maps a gate's name, "cell_state" or "hidden_state" to the (step, low,
-    high) of a `PalGrid`."""
-    clip, grids = node.option("cell_clip", 0.0), node.option("grids", {})
-
-    def grid(name: str) -> tuple[float, ...]:
-        return (1, *grids[name]) if name in grids else (0,)
-
-    return {
-        "cell_limit": clip if clip > 0 else math.inf,
-        "gates": [grid(gate) for gate in operand.GATES],
-        "cell": grid("cell_state"),
-        "hidden": grid("hidden_state"),
-    }
+    """The `PalLstmFloatCell`."""
+    clip = node.option("cell_clip", 0.0)
+    *gates, cell, hidden = grid_fields(node, (*operand.GATES, "cell_state", "hidden_state"))
+    limit = clip if clip > 0 else math.inf
+    return {"cell_limit": limit, "gates": gates, "cell": cell, "hidden": hidden}
 
 
 def layer_fields(node: Lowering) -> Params:

@@ -1,0 +1,145 @@
+"""Plans with a forward and a backward entry, and the arenas that they run in."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from luci_py.compiler import Settings, check_plan
+from luci_py.compiler.linker import MAX_REGION_BYTES, link
+from luci_py.compiler.lowering import Draft, Placed, Routine
+from luci_py.errors import InputError, LimitError
+from luci_py.graph import Array, Graph, Tensor
+from luci_py.limits import Limits
+from luci_py.plan.machine import Machine
+from luci_py.plan.native import default_platform
+from luci_py.plan.plan import Plan
+from luci_py.plan.steps import Buffer, Ref, Source, Step
+
+FORWARD, BACKWARD = 0, 1
+
+# These sizes are the caller's own choice, not a file's.
+_LIMITS = Limits(arena_bytes=MAX_REGION_BYTES, work=1 << 60)
+_TAPE_BYTES = 1000 << 20
+_CACHED_PLANS = 32
+_SPARE_BYTES = 64 << 20
+"""Of arenas that a plan keeps for reuse; fresh pages would cost a good part of a pass."""
+
+
+class Program:
+    """A plan being written. Its arrays are state, so that they last from one pass to the other."""
+
+    def __init__(self, platform: str) -> None:
+        self.draft = Draft(Graph([], origin="luci_py.rnn"), Settings(platform, limits=_LIMITS))
+        self.draft.entries = {entry: Routine([], [], []) for entry in (FORWARD, BACKWARD)}
+
+    def array(self, name: str, *shape: int, dtype: str = "float32") -> Ref:
+        """An array that a tape has under that name."""
+        tensor = Tensor(name, dtype, shape)
+        if sum(p.tensor.nbytes for p in self.draft.states.values()) + tensor.nbytes > _TAPE_BYTES:
+            raise LimitError("a tape would take over 1,000 MiB; use a smaller batch or fewer steps")
+        ref = Ref(Buffer("state", tensor.nbytes, name))
+        self.draft.states[name] = Placed(tensor, -1, ref)
+        return ref
+
+    def emit(self, entry: int, kernel: str, /, **params: Any) -> None:
+        """Add a call of `pal_<kernel>` to one of the passes."""
+        self.draft.entries[entry].code.append(Step(kernel, params, Source(0, (), kernel)))
+
+    def product(
+        self, entry: int, a: Ref, b: Ref, c: Ref, sizes: tuple[int, int, int], *strides: int
+    ) -> None:
+        """c = a . b, for the (rows, depth, columns) given. `strides` are those of a's rows and
+        depth, if it is not dense."""
+        rows, depth, columns = sizes
+        row_stride, depth_stride = strides or (depth, 1)
+        layout = {"a_row_stride": row_stride, "a_depth_stride": depth_stride}
+        self.emit(
+            entry, "gemm_f32", a=a, b=b, c=c, rows=rows, columns=columns, depth=depth, **layout
+        )
+
+    def linear(self, rows: int, inputs: int, outputs: int) -> tuple[Ref, Ref, Ref]:
+        """z = x . W^T forward; backward d_x, d_W and d_b from d_z. Returns z, d_z and a row of
+        ones."""
+        x, d_x = self.array("x", rows, inputs), self.array("d_x", rows, inputs)
+        z, d_z = self.array("z", rows, outputs), self.array("d_z", rows, outputs)
+        weights, d_weights = self.array("W", outputs, inputs), self.array("d_W", outputs, inputs)
+        ones = self.array("ones", rows)
+        self.product(FORWARD, x, self.array("W^T", inputs, outputs), z, (rows, inputs, outputs))
+        self.product(BACKWARD, d_z, weights, d_x, (rows, outputs, inputs))
+        self.product(BACKWARD, d_z, x, d_weights, (outputs, rows, inputs), 1, outputs)
+        self.product(BACKWARD, ones, d_z, self.array("d_b", outputs), (1, rows, outputs))
+        return z, d_z, ones
+
+    def recurrence(self, cell: str, **params: Any) -> None:
+        """A cell's walk through time: after what the forward pass has, before the backward's."""
+        self.emit(FORWARD, f"{cell}_forward_f32", **params)
+        self.emit(BACKWARD, f"{cell}_backward_f32", **params)
+        code = self.draft.entries[BACKWARD].code
+        code.insert(0, code.pop())
+
+
+_Arena = tuple[Machine, dict[str, Array]]
+
+
+@functools.lru_cache(_CACHED_PLANS)
+def _compiled(
+    platform: str, write: Callable[..., object], *form: Hashable
+) -> tuple[Plan, list[int], list[_Arena]]:
+    program = Program(platform)
+    write(program, *form)
+    plan = link(program.draft)
+    return plan, check_plan(plan, _LIMITS), []
+
+
+def _release(spares: list[_Arena], arena: _Arena) -> None:
+    if (len(spares) + 1) * arena[0].plan.arena_bytes <= _SPARE_BYTES:
+        spares.append(arena)
+
+
+class Tape:
+    """What a forward pass leaves for the backward one: an arena, which is reused once this is
+    dropped. It holds the weights as they were then."""
+
+    def __init__(self, layer: object, write: Callable[..., object], *form: Hashable) -> None:
+        plan, work, spares = _compiled(default_platform(), write, *form)
+        try:
+            arena = spares.pop()
+        except IndexError:
+            machine = Machine(plan, work, _LIMITS)
+            arena = machine, {slot.name: machine.view(slot) for slot in plan.states}
+            arena[1]["ones"].fill(1)
+        self._layer = layer
+        self._machine, self._arrays = arena
+        weakref.finalize(self, _release, spares, arena)
+
+    def __reduce__(self) -> Any:
+        raise InputError("a tape cannot be copied or pickled; run the forward pass again")
+
+    @property
+    def last_cell_state(self) -> Array:
+        """Of an LSTM: the c0 with which to carry on."""
+        if "cell" not in self._arrays:
+            raise InputError("only the tape of an LSTM has a cell state")
+        return self._arrays["cell"][-1].copy()
+
+
+def arrays_of(tape: object, layer: object) -> dict[str, Array]:
+    """The arrays of a tape that `layer` made, in place."""
+    if not isinstance(tape, Tape) or tape._layer is not layer:
+        raise InputError("backward needs the tape that forward of the same layer returned")
+    return tape._arrays
+
+
+def run(tape: Tape, entry: int) -> None:
+    """One pass."""
+    tape._machine.run(tape._machine.plan.entries[entry].steps)
+
+
+def load_linear(arrays: dict[str, Array], x: Array, weights: Array) -> None:
+    """Fill in the operands of `Program.linear`."""
+    arrays["x"].reshape(x.shape)[...] = x
+    arrays["W"].reshape(weights.shape)[...] = weights
+    arrays["W^T"][...] = arrays["W"].T

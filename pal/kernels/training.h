@@ -1,0 +1,53 @@
+/* Training in float32: a product on unpacked operands, and the recurrences forward and backward
+ * through time. What needs no state, such as the weights' gradients, is left to that product. */
+#ifndef PAL_KERNELS_TRAINING_H
+#define PAL_KERNELS_TRAINING_H
+
+#include "kernels/gru_float.h"
+#include "kernels/lstm_float.h"
+
+/* c = a . b, as in PalGemm; b and c are dense. */
+typedef struct {
+  PalRef a, b, c;
+  int32_t rows, columns, depth;
+  int32_t a_row_stride, a_depth_stride;
+} PalGemmParams;
+
+/* What the forward pass leaves for the backward one. Sequences are time-major, a cell has G gates
+ * of U units, and a name that starts with d_ is a gradient. */
+typedef struct {
+  int32_t steps, batch, units;
+  PalRef weights, transposed_weights; /* the recurrent ones: [G U, U] and [U, G U] */
+  PalRef bias;
+  PalRef gates;   /* [steps, batch, G U]: comes with the input half and leaves activated */
+  PalRef hidden;  /* [steps + 1, batch, U], of which the first step comes given */
+  PalRef clipped; /* [steps, batch, (G + 2) U] bytes, written only where a grid is on */
+  PalRef half;    /* scratch: [batch, G U] */
+  PalRef d_output;
+  PalRef d_hidden; /* [batch, U]: comes for the last state and leaves for the first */
+  PalRef d_gates;  /* before activation */
+} PalTape;
+
+typedef struct {
+  PalTape tape;
+  PalRef attention, d_attention; /* [steps, batch]; both absent, or neither */
+  /* [steps, batch, U]: the reset gate times the state; if linear before reset, the recurrent half
+   * of the candidate. Only the latter's gradient is kept for every step. */
+  PalRef inner, d_inner;
+  int32_t is_linear_before_reset; /* then the bias has a fourth vector */
+  PalGruFloatCell update;
+} PalGruTrainingParams;
+
+typedef struct {
+  PalTape tape;
+  PalRef cell, d_cell;     /* like the hidden state's */
+  PalLstmFloatCell update; /* a cell clip is part of the cell's grid */
+} PalLstmTrainingParams;
+
+PAL_KERNEL pal_gemm_f32(const PalMemory *memory, const PalGemmParams *p);
+PAL_KERNEL pal_gru_forward_f32(const PalMemory *memory, const PalGruTrainingParams *p);
+PAL_KERNEL pal_gru_backward_f32(const PalMemory *memory, const PalGruTrainingParams *p);
+PAL_KERNEL pal_lstm_forward_f32(const PalMemory *memory, const PalLstmTrainingParams *p);
+PAL_KERNEL pal_lstm_backward_f32(const PalMemory *memory, const PalLstmTrainingParams *p);
+
+#endif
