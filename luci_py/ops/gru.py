@@ -156,7 +156,7 @@ def _lower_own(node: Lowering) -> None:
 
 
 def _circle_size(node: Operands) -> LstmSizeInfo:
-    """ONE takes the first axis for time whatever `time_major` says, so the state's batch decides."""
+    """ONE takes the first axis for time whatever `time_major` says, so go by the state."""
     batches, units = node.require_rank(node.input(operand.STATE), 2)
     second = node.require_rank(node.input(), 3)[1]
     size = _size(node, second == batches or node.option("time_major", False), units)

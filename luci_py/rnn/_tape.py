@@ -73,7 +73,7 @@ class Program:
         self.product(BACKWARD, ones, d_z, self.array("d_b", outputs), (1, rows, outputs))
         return z, d_z, ones
 
-    def recurrence(self, cell: str, **params: Any) -> None:
+    def recurrence(self, cell: str, /, **params: Any) -> None:
         """A cell's walk through time: after what the forward pass has, before the backward's."""
         self.emit(FORWARD, f"{cell}_forward_f32", **params)
         self.emit(BACKWARD, f"{cell}_backward_f32", **params)

@@ -8,6 +8,7 @@ from luci_py.formats import read_model
 from luci_py.ops import lstm_operands as operand
 from luci_py.rnn import GRU, LSTM, Grid
 from luci_py.runtime.session import Session
+from tests.support import onednn
 from tests.support.cells import GRU_FORMS, finite_differences, gru, lstm, random_cell
 from tests.support.lstms import SIZES, random_lstm_operator
 from tests.support.making import model
@@ -43,6 +44,16 @@ def clamps(bounds):
     """Grids that only clip, and the same for the reference."""
     grids = {name: Grid(0, *pair) for name, pair in bounds.items()}
     return grids, lambda name, values: np.clip(values, *bounds.get(name, (-np.inf, np.inf)))
+
+
+@pytest.mark.parametrize("size", [(1, 1, 1, 1), (7, 3, 5, 17), (20, 9, 33, 70)])
+@pytest.mark.parametrize(("is_linear", "attends"), GRU_FORMS)
+def test_forward_matches_onednn(is_linear, attends, size, platform):
+    if not onednn.library():
+        pytest.skip("oneDNN 2 is not installed")
+    values = random_cell(np.random.default_rng(size), size, 3, 3 + is_linear, attends)
+    want = onednn.OneDnnGru(values).forward()
+    assert_close(run_gru(values, want)[0], want)
 
 
 @pytest.mark.parametrize("bounds", [{}, {"hidden_state": (-0.3, 0.4)}], ids=["free", "clipped"])

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from luci_py.graph import Graph, Quantization, Subgraph, Tensor
+from luci_py.ops.gru_node import add_gru
+
 GRU_FORMS = [(False, False), (True, False), (False, True), (True, True)]
 """Whether it is linear before reset, and whether it has attention."""
 
@@ -52,6 +55,26 @@ def random_cell(rng, size, gates, biases, attends=False):
         **({"attention": rng.random((steps, batch))} if attends else {}),
     }
     return {name: value.astype(np.float32).astype(float) for name, value in values.items()}
+
+
+def gru_graph(values, dtype, time_major, **options):
+    """Our GRU operator with the sizes and weights of a `random_cell`. If it is quantized, the
+    input spans about [-1.5, 1.5] and the attention [0, 1)."""
+    steps, batch, inputs = values["x"].shape
+    leading = (steps, batch) if time_major else (batch, steps)
+    tensors = [Tensor("x", dtype, (*leading, inputs))]
+    if "attention" in values:
+        tensors.append(Tensor("attention", dtype, leading))
+        options["attention"] = 1
+    if dtype != "float32":
+        bounds = np.iinfo(dtype)
+        tensors[0].quantization = Quantization.of(1.5 / bounds.max, 11 * (dtype == "int8"))
+        for attention in tensors[1:]:
+            attention.quantization = Quantization.of(2.0**-bounds.bits, bounds.min)
+    main = Subgraph(tensors, [], list(range(len(tensors))), [])
+    weights = (values[name] for name in "WRb")
+    main.outputs.append(add_gru(main, 0, *weights, time_major=time_major, **options))
+    return Graph([main])
 
 
 def finite_differences(loss, array, step=1e-6):
