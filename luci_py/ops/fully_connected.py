@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 from luci_py.graph import Shape
+from luci_py.ops.conv import emit_conv
 from luci_py.ops.node import Lowering, Node
 from luci_py.ops.registry import footprint, operator
 from luci_py.ops.scaling import SUFFIX
-from luci_py.ops.weights import check_matrix, layer_of, matrix_of
+from luci_py.ops.weights import (
+    LAYER_NOTES,
+    LAYER_TYPES,
+    Product,
+    check_matrix,
+    layer_of,
+    product_of,
+)
 from luci_py.plan.footprint import Footprint
-from luci_py.plan.matrix import Matrix
 from luci_py.plan.native import Struct
 from luci_py.plan.steps import Ref
+from luci_py.plan.window import Window, WindowAxis
 
 
 def _shapes(node: Node) -> list[Shape]:
@@ -24,20 +32,28 @@ def _shapes(node: Node) -> list[Shape]:
     return [(*source.shape[:-1], channels) if keeps_rank else (source.size // depth, channels)]
 
 
-def emit_product(node: Lowering, matrix: Matrix, source: Ref, output: Ref, rows: int) -> None:
+def emit_product(node: Lowering, product: Product, source: Ref, output: Ref, rows: int) -> None:
     """Multiply dense rows by a matrix."""
-    packed = node.target.matrix(matrix, rows)
+    matrix = product.matrix
+    if product.form != "core":
+        one = WindowAxis(input=1, output=1, taps=1, stride=1, dilation=1, pad=0)
+        emit_conv(node, product, Window(rows, matrix.depth, one, one), source, output)
+        return
     kernel = f"fully_connected_{SUFFIX[matrix.dtype]}"
-    node.emit(kernel, input=source, output=output, rows=rows, matrix=packed)
+    node.emit(
+        kernel, input=source, output=output, rows=rows, matrix=node.target.matrix(matrix, rows)
+    )
 
 
-@operator("FULLY_CONNECTED", shapes=_shapes, types="float32 int8 int16")
+@operator("FULLY_CONNECTED", shapes=_shapes, types=LAYER_TYPES, notes=LAYER_NOTES)
 def _lower(node: Lowering) -> None:
     if node.option("weights_format", "DEFAULT") != "DEFAULT":
         node.unsupported("its weights are shuffled; convert it with the default weights format")
     layer = layer_of(node)
     rows = layer.source.size // layer.depth
-    emit_product(node, matrix_of(node, layer), node.ref(layer.source), node.ref(layer.output), rows)
+    emit_product(
+        node, product_of(node, layer), node.ref(layer.source), node.ref(layer.output), rows
+    )
 
 
 @footprint("fully_connected_s8", "fully_connected_s16", "fully_connected_f32")

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from luci_py.graph import Tensor
+from luci_py.graph import Array, Tensor
 from luci_py.ops.node import Lowering, Operands
 from luci_py.ops.scaling import (
     quantization_of,
@@ -18,12 +18,27 @@ from luci_py.ops.scaling import (
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.matrix import Matrix
 from luci_py.plan.native import Struct
+from luci_py.plan.window import Window
+
+LAYER_TYPES = "float32 int8 uint8 int16"
+LAYER_NOTES = "also int4, int16 and hybrid weights; uint8 and hybrid ones must be constant"
 
 MAX_EXPONENT = {32: 30, 64: 14}
 """Of a multiplier, by the width of the sums that it scales."""
 
-_WEIGHT_TYPES = {"float32": ("float32",), "int8": ("int8",), "int16": ("int8",)}
-_BIAS_TYPES = {"float32": ("float32",), "int8": ("int32",), "int16": ("int32", "int64")}
+_WEIGHT_TYPES = {
+    "float32": ("float32", "int8", "uint8"),
+    "int8": ("int8",),
+    "uint8": ("uint8",),
+    "int16": ("int8", "int16"),
+}
+_ALWAYS_ASYMMETRIC = ("DEPTHWISE_CONV_2D", "TRANSPOSE_CONV")
+_BIAS_TYPES = {
+    "float32": ("float32",),
+    "int8": ("int32",),
+    "uint8": ("int32",),
+    "int16": ("int32", "int64"),
+}
 
 
 class Layer(NamedTuple):
@@ -37,6 +52,17 @@ class Layer(NamedTuple):
     depth: int
 
 
+class Product(NamedTuple):
+    """A layer's numbers, and which kernels can use them. Only a "core" matrix is fit to pack."""
+
+    form: Literal["core", "uint8", "int16 weights", "hybrid"]
+    matrix: Matrix
+    per_channel: Array = np.empty(0)
+    """The zero points of uint8 weights, or the scales of hybrid ones."""
+    is_asymmetric: bool = False
+    """Whether a hybrid layer gives its input a zero point."""
+
+
 def layer_of(node: Operands, source_at: int = 0, bias_at: int = 2) -> Layer:
     """Of an operator whose input 1 is weights that have passed its shape rule."""
     weights, bias = node.input(1), node.optional(bias_at)
@@ -45,12 +71,6 @@ def layer_of(node: Operands, source_at: int = 0, bias_at: int = 2) -> Layer:
     channels = weights.shape[axis]
     if bias is not None:
         node.require(bias.size == channels, f"its bias has {bias.size} values, not {channels}")
-    if weights.quantization is not None and weights.quantization.scales.size > 1:
-        count = weights.quantization.scales.size
-        node.require(
-            count == channels,
-            f"its weights {weights.name!r} have {count} scales for {channels} channels",
-        )
     source, depth = node.input(source_at), weights.size // channels
     return Layer(source, weights, bias, node.output(), channels, depth)
 
@@ -60,10 +80,41 @@ def channel_axis(kind: str) -> int:
     return 3 if kind == "DEPTHWISE_CONV_2D" else 0
 
 
-def matrix_of(node: Lowering, layer: Layer) -> Matrix:
+def product_of(node: Lowering, layer: Layer) -> Product:
     """The layer's numbers, with its weights and bias."""
-    bias = node.value(layer.bias) if layer.bias else None
-    return numbers_of(node, layer)._replace(weights=node.value(layer.weights), bias=bias)
+    weights, bias = node.value(layer.weights), node.value(layer.bias) if layer.bias else None
+    matrix = numbers_of(node, layer)._replace(weights=weights, bias=bias)
+    types = layer.source.dtype, layer.weights.dtype
+    if types in (("float32", "float32"), ("int8", "int8"), ("int16", "int8")):
+        return Product("core", matrix)
+    if types == ("int16", "int16"):
+        if layer.source.zero_point or layer.weights.zero_point:
+            node.unsupported("with int16 weights, the zero points must be 0")
+        return Product("int16 weights", matrix)
+    if not isinstance(weights, np.ndarray):
+        node.unsupported(f"its {types[1]} weights are known only at run time; make them constant")
+    scales = _weight_scales(node, layer)
+    if layer.source.dtype == "uint8":
+        assert layer.weights.quantization is not None
+        zeros = layer.weights.quantization.zero_points
+        node.require(0 <= zeros.min() <= zeros.max() < 256, "a zero point is outside uint8")
+        return Product("uint8", matrix, np.resize(zeros, layer.channels))
+    is_asymmetric = node.option("asymmetric_quantize_inputs", node.kind in _ALWAYS_ASYMMETRIC)
+    if node.kind == "CONV_2D":
+        is_asymmetric = np.ptp(scales) > 0 or weights.shape[3] != layer.source.shape[3]
+    # Old converters call the int8 weights of a hybrid layer uint8.
+    matrix = matrix._replace(weights=weights.view(np.int8))
+    per_channel = np.resize(scales, layer.channels).astype(np.float32)
+    return Product("hybrid", matrix, per_channel, bool(is_asymmetric))
+
+
+def _weight_scales(node: Operands, layer: Layer) -> Array:
+    scales = scales_of(layer.weights)
+    node.require(
+        scales.size in (1, layer.channels),
+        f"its weights have {scales.size} scales for {layer.channels} channels",
+    )
+    return scales
 
 
 def numbers_of(node: Operands, layer: Layer) -> Matrix:
@@ -84,7 +135,7 @@ def numbers_of(node: Operands, layer: Layer) -> Matrix:
         sum_bits = 64
     input_scale, input_zero_point = quantization_of(source)
     output_scale, output_zero_point = quantization_of(output)
-    scales = scales_of(weights)
+    scales = _weight_scales(node, layer)
     # TFLite Micro's kernels differ in which of the zero points that should be 0 they heed.
     is_dense = node.kind in ("FULLY_CONNECTED", "BATCH_MATMUL")
     if source.dtype == "int16" and not is_dense:
@@ -109,3 +160,33 @@ def check_matrix(f: Footprint, m: Struct, item_bytes: int) -> int:
     f.require(m.output_bits in ((32,) if item_bytes == 4 else (8, 16, 32)))
     output_bytes: int = m.output_bits // 8
     return output_bytes
+
+
+def check_images(
+    f: Footprint,
+    p: Struct,
+    w: Window,
+    channels: int,
+    strides: tuple[int, int],
+    item_bytes: tuple[int, int],
+    lead: int | None = None,
+) -> None:
+    """The input and the output of a filter, whose pixels are `strides` items apart."""
+    f.require(strides[0] >= w.channels and strides[1] >= channels > 0)
+    input_pixels = w.batches * w.y.input * w.x.input
+    f.read(p.input, (input_pixels - 1) * strides[0] + w.channels, item_bytes[0])
+    # One group of several leaves gaps, and the next group needs the input.
+    over = [p.input] if lead is not None and strides == (w.channels, channels) else []
+    count = (w.output_pixels - 1) * strides[1] + channels
+    f.write(p.output, count, item_bytes[1], over=over, lead=lead)
+
+
+def check_conv(
+    f: Footprint, p: Struct, window: Window, item_bytes: tuple[int, int], lead: int | None = None
+) -> None:
+    """The sizes, the input and the output of a `PalConvParams`."""
+    m = p.matrix
+    f.require(m.depth == window.y.taps * window.x.taps * window.channels)
+    strides = p.input_pixel_stride, p.output_pixel_stride
+    check_images(f, p, window, m.channels, strides, item_bytes, lead)
+    f.work = window.output_pixels * m.depth * m.channels

@@ -15,8 +15,8 @@ PAL_INLINE void pal_pad_patch(uint8_t *patch, int32_t count, int32_t item_bytes,
 }
 
 /* Copies what the filter sees at output (y, x) of one image, in the order of its weights. */
-PAL_INLINE void pal_gather_patch(const PalConvParams *p, const uint8_t *image, int32_t y, int32_t x,
-                                 int32_t item_bytes, uint8_t *patch) {
+PAL_INLINE void pal_gather_padded(const PalConvParams *p, const uint8_t *image, int32_t y,
+                                  int32_t x, int32_t item_bytes, int32_t padding, uint8_t *patch) {
   const PalWindow *w = &p->window;
   const int32_t left = x * w->x.stride - w->x.pad;
   const int32_t tap_bytes = w->channels * item_bytes,
@@ -37,9 +37,29 @@ PAL_INLINE void pal_gather_patch(const PalConvParams *p, const uint8_t *image, i
         memcpy(patch + tap_x * tap_bytes, image + (row * w->x.input + column) * pixel_bytes,
                (size_t)tap_bytes);
       } else {
-        pal_pad_patch(patch + tap_x * tap_bytes, w->channels, item_bytes,
-                      p->matrix.input_zero_point);
+        pal_pad_patch(patch + tap_x * tap_bytes, w->channels, item_bytes, padding);
       }
+    }
+  }
+}
+
+PAL_INLINE void pal_gather_patch(const PalConvParams *p, const uint8_t *image, int32_t y, int32_t x,
+                                 int32_t item_bytes, uint8_t *patch) {
+  pal_gather_padded(p, image, y, x, item_bytes, p->matrix.input_zero_point, patch);
+}
+
+/* The patches of `count` output pixels of 8-bit images, from pixel `first` of them all on. */
+static inline void pal_gather_bytes(const PalConvParams *p, const uint8_t *images, int32_t first,
+                                    int32_t count, int32_t padding, uint8_t *patches) {
+  const PalWindow *w = &p->window;
+  const int32_t image_bytes = w->y.input * w->x.input * p->input_pixel_stride;
+  int32_t x = first % w->x.output, y = first / w->x.output % w->y.output;
+  int32_t batch = first / w->x.output / w->y.output;
+  for (int32_t i = 0; i < count; ++i, patches += p->matrix.depth) {
+    pal_gather_padded(p, images + batch * image_bytes, y, x, 1, padding, patches);
+    if (++x == w->x.output) {
+      x = 0;
+      if (++y == w->y.output) y = 0, ++batch;
     }
   }
 }

@@ -158,6 +158,68 @@ def random_depthwise(rng, dtype, **choices):
     return model(layer(rng, "DEPTHWISE_CONV_2D", source, weights, bias, output, **options))
 
 
+def random_transpose_conv(rng, dtype, **choices):
+    padding = pick(rng, ["SAME", "VALID"])
+    sizes, strides = rng.integers(1, 7, 2), rng.integers(1, 5, 2)
+    taps = rng.integers(1, 7, 2) if rng.integers(3) else strides
+    outputs = sizes * strides - rng.integers(0, strides)
+    outputs += taps - 1 if padding == "VALID" else 0
+    batches, depth, channels = pick(rng, [1, 1, 2]), random_width(rng, 40), random_width(rng, 20)
+    source, shape = activations(rng, (batches, *sizes, depth), dtype), (batches, *outputs, channels)
+    choices = {"bias_dtype": "int64" if dtype == "int16" else "int32", **choices}
+    weights, bias, output = operands(
+        rng, source, (channels, *taps, depth), shape, **(choices | {"is_constant": True})
+    )
+    inputs = [const(shape, "int32"), weights, source, *([bias] if bias else [])]
+    options = {"padding": padding, "stride_h": int(strides[0]), "stride_w": int(strides[1])}
+    options["fused_activation_function"] = pick(rng, ACTIVATIONS)
+    return model(op("TRANSPOSE_CONV", inputs, [output], **options))
+
+
+def random_batch_matmul(rng, dtype, weights_dtype=None):
+    rows, depth, channels = (random_width(rng, most) for most in (20, 70, 40))
+    batch = rng.integers(1, 4, rng.integers(4))
+    own = [np.where(rng.random(len(batch)) < 0.3, 1, batch)[pick(rng, [0, 0, 1]) :] for _ in "lr"]
+    adj_x, adj_y = map(bool, rng.integers(2, size=2))
+    left = activations(rng, (*own[0], *((depth, rows) if adj_x else (rows, depth))), dtype)
+    shape = (*own[1], *((channels, depth) if adj_y else (depth, channels)))
+    right = activations(rng, shape, weights_dtype or dtype, 1 / math.sqrt(depth))
+    if weights_dtype or rng.integers(2):
+        right.data = random_values(rng, shape, right.dtype)
+        if right.quantization and (weights_dtype or rng.integers(2)):
+            right.quantization.zero_points[:] = 0
+    shape = (*np.broadcast_shapes(*map(tuple, own)), rows, channels)
+    output = activations(rng, shape, dtype, left.scale * 2 ** (8 * left.itemsize + 1))
+    options = {"adj_x": adj_x, "adj_y": adj_y}
+    options["asymmetric_quantize_inputs"] = bool(weights_dtype and rng.integers(2))
+    return model(op("BATCH_MATMUL", [left, right], [output], **options))
+
+
+def random_svdf(rng, dtype, weights_dtype=None):
+    batches, rank, memory = pick(rng, [1, 1, 3]), pick(rng, [1, 1, 2, 3]), random_width(rng, 17)
+    depth, units = random_width(rng, 100), random_width(rng, 40)
+    filters, source = units * rank, activations(rng, (batches, depth), dtype)
+    state_dtype = dtype if dtype == "float32" else pick(rng, ["int8", "int16"])
+    weights = []
+    for kind, width in ((dtype, depth), (state_dtype, memory)):
+        kind, shape = weights_dtype or kind, (filters, width)
+        scale, _ = random_quantization(rng, kind, 1 / math.sqrt(width))
+        # Small enough that the sums of 16-bit products fit 32 bits.
+        values = random_values(rng, shape, kind)
+        weights.append(const(values // 64 if kind == "int16" else values, scale=scale))
+    magnitude = source.scale * 400
+    state = activations(rng, (batches, filters * memory), state_dtype, magnitude)
+    state.is_variable = True
+    magnitude /= 64 if state_dtype == "int16" else 1
+    output = activations(rng, (batches, units), dtype, magnitude)
+    bias = const(rng.standard_normal(units), "float32")
+    if dtype == "int8":
+        bias = const(bias.data * 1000, "int32", state.scale * weights[1].scale)
+    options = {"rank": rank, "fused_activation_function": pick(rng, ACTIVATIONS)}
+    options["asymmetric_quantize_inputs"] = bool(weights_dtype and rng.integers(2))
+    return model(op("SVDF", [source, *weights, bias, state], [output], **options))
+
+
 MAKERS = {
     "FULLY_CONNECTED": random_fully_connected,
     "CONV_2D": random_conv,

@@ -1,0 +1,130 @@
+"""TRANSPOSE_CONV, as a plain convolution.
+
+With stride s, outputs that are s apart use the same taps of the filter. So one convolution makes
+all s phases side by side as channels, and a copy then deals them out along the axis.
+"""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from luci_py.graph import Quantization, Shape, Tensor
+from luci_py.ops.conv import emit_conv
+from luci_py.ops.node import Lowering, Node
+from luci_py.ops.registry import operator
+from luci_py.ops.views import View, copy_view, view_of
+from luci_py.ops.weights import LAYER_TYPES, Layer, layer_of, product_of
+from luci_py.plan.steps import scratch
+from luci_py.plan.window import Window, WindowAxis
+
+_OUTPUT_SHAPE, _FILTER, _INPUT, _BIAS = range(4)
+
+
+class _Axis(NamedTuple):
+    """Output o is phase (o + skipped) % stride of the convolution's (o + skipped) // stride."""
+
+    window: WindowAxis
+    stride: int
+    skipped: int
+    size: int
+
+    def pieces(self) -> list[tuple[range, range, int]]:
+        """Blocks of positions by phases that cover the output, each with its first output."""
+        end = self.skipped + self.size
+        whole_start = min(-(-self.skipped // self.stride) * self.stride, end)
+        cuts = sorted({self.skipped, whole_start, max(end - end % self.stride, whole_start), end})
+        blocks = []
+        for start, stop in itertools.pairwise(cuts):
+            position, phase = divmod(start, self.stride)
+            phases = range(phase, phase + min(stop - start, self.stride))
+            positions = range(position, position + (stop - start) // len(phases))
+            blocks.append((positions, phases, start - self.skipped))
+        return blocks
+
+
+def _shapes(node: Node) -> list[Shape]:
+    batches, _, _, depth = node.require_rank(node.input(_INPUT), 4)
+    channels, _, _, filter_depth = node.require_rank(node.input(_FILTER), 4)
+    node.require(depth == filter_depth, f"its filter takes {filter_depth} channels, not {depth}")
+    node.require(node.input(_INPUT).size or not batches, "its input is empty")
+    # As in TFLite Micro, a shape that is given only at run time is taken to be the declared one.
+    is_known = node.input(_OUTPUT_SHAPE).data is not None
+    shape = node.integers(_OUTPUT_SHAPE, "output shape") if is_known else node.output().shape
+    node.require(
+        len(shape) == 4 and shape[3] == channels,
+        f"its output shape {tuple(shape)} is not that of images with {channels} channels",
+    )
+    return [(batches, *shape[1:])]
+
+
+def _axis(node: Lowering, name: str, axis: int) -> _Axis:
+    stride, padding = node.option(f"stride_{name}", 0), node.option("padding", "SAME")
+    node.require(stride > 0, f"its stride {stride} must be positive")
+    node.require(padding in ("SAME", "VALID"), f"its padding {padding} is unknown")
+    size, taps = node.output().shape[axis], node.input(_FILTER).shape[axis]
+    # The padding of the convolution that this one is the transpose of.
+    pad = max((size - 1) // stride * stride + taps - size, 0) // 2 if padding == "SAME" else 0
+    first, skipped = divmod(pad, stride)
+    phase_taps, positions = -(-taps // stride), -(-(skipped + size) // stride)
+    inputs = node.input(_INPUT).shape[axis]
+    window = WindowAxis(inputs, positions, phase_taps, 1, 1, phase_taps - 1 - first)
+    return _Axis(window, stride, skipped, size)
+
+
+def _phased(node: Lowering, layer: Layer, y: _Axis, x: _Axis) -> Layer:
+    """The layer whose channels are [phase of y, phase of x, channel]."""
+    for tensor in (layer.weights, layer.bias):
+        if tensor and (tensor.data is None or tensor.is_variable):
+            node.unsupported(f"{tensor.name!r} is known only at run time; make it constant")
+    channels, height, width, depth = layer.weights.shape
+    phases, quantization = y.stride * x.stride, layer.weights.quantization
+    grid = (channels, y.window.taps, y.stride, x.window.taps, x.stride, depth)
+    phase_depth = y.window.taps * x.window.taps * depth
+    nbytes = phases * channels * (phase_depth * layer.weights.itemsize + 16)
+    node.settings.limits.check("constant_bytes", nbytes, "its filter, spread over its strides,")
+    padded = np.zeros((channels, grid[1] * grid[2], grid[3] * grid[4], depth), layer.weights.dtype)
+    if quantization and layer.source.dtype == "uint8":
+        padded[...] = np.resize(quantization.zero_points, (channels, 1, 1, 1))
+    padded[:, :height, :width] = layer.weights.data
+    data = padded.reshape(grid)[:, ::-1, :, ::-1].transpose(2, 4, 0, 1, 3, 5)
+    data = data.reshape(phases * channels, phase_depth)
+    if quantization and quantization.scales.size > 1:
+        arrays = quantization.scales, quantization.zero_points
+        quantization = Quantization(np.tile(arrays[0], phases), np.tile(arrays[1], phases))
+    weights = replace(layer.weights, shape=data.shape, data=data, quantization=quantization)
+    bias = layer.bias
+    if bias is not None and bias.data is not None:
+        dtype = "int64" if bias.dtype == "int16" else bias.dtype
+        values = np.tile(bias.data.reshape(-1), phases).astype(dtype)
+        bias = Tensor(bias.name, dtype, values.shape, data=values)
+    return layer._replace(weights=weights, bias=bias, channels=len(data), depth=phase_depth)
+
+
+@operator(
+    "TRANSPOSE_CONV",
+    shapes=_shapes,
+    types=LAYER_TYPES,
+    typed_input=_INPUT,
+    notes="constant filter and bias; an output shape given at run time must be the declared one",
+)
+def _lower(node: Lowering) -> None:
+    layer, y, x = layer_of(node, _INPUT, _BIAS), _axis(node, "h", 1), _axis(node, "w", 2)
+    product = product_of(node, _phased(node, layer, y, x))
+    batches, _, _, depth = layer.source.shape
+    window, output = Window(batches, depth, y.window, x.window), view_of(node, layer.output)
+    shape = (batches, y.window.output, x.window.output, y.stride, x.stride, layer.channels)
+    phased = View.dense(scratch(), shape, output.itemsize).permuted((0, 1, 3, 2, 4, 5))
+    if phased.is_dense and all(a.size == a.window.output * a.stride for a in (y, x)):
+        emit_conv(node, product, window, node.ref(layer.source), output.ref)
+        return
+    emit_conv(node, product, window, node.ref(layer.source), phased.ref)
+    image, row, pixel, item = output.strides
+    strides = (image, y.stride * row, row, x.stride * pixel, pixel, item)
+    for (*ys, top), (*xs, left) in itertools.product(y.pieces(), x.pieces()):
+        block = phased.box((range(batches), *ys, *xs))
+        place = output.ref + top * row + left * pixel
+        copy_view(node, block, View(place, block.shape, strides, item))
