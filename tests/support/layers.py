@@ -42,6 +42,7 @@ def operands(rng, source, shape, output_shape, axis=0, weights_dtype=None, **cho
     else:
         weights = _integer_weights(rng, shape, weights_dtype, axis, choices.get("per_channel"))
     if dtype == "float32":
+        _keep_symmetric(weights)
         bias, output = const(rng.standard_normal(channels), dtype), tensor(output_shape)
     else:
         spread = math.sqrt(depth) * 2.0 ** (8 * source.itemsize - 2)
@@ -72,6 +73,12 @@ def _integer_weights(rng, shape, dtype, axis, per_channel):
     weights = const(data, None, scales, zero_points, axis)
     weights.dtype = dtype
     return weights
+
+
+def _keep_symmetric(weights):
+    """The converter never writes -128, and LiteRT's hybrid kernels for x86 get it wrong."""
+    if weights.dtype == "int8":
+        np.maximum(weights.data, -127, out=weights.data)
 
 
 def _make_input(operand):
@@ -188,6 +195,8 @@ def random_batch_matmul(rng, dtype, weights_dtype=None):
         right.data = random_values(rng, shape, right.dtype)
         if right.quantization and (weights_dtype or rng.integers(2)):
             right.quantization.zero_points[:] = 0
+    if weights_dtype:
+        _keep_symmetric(right)
     shape = (*np.broadcast_shapes(*map(tuple, own)), rows, channels)
     output = activations(rng, shape, dtype, left.scale * 2 ** (8 * left.itemsize + 1))
     options = {"adj_x": adj_x, "adj_y": adj_y}
@@ -207,6 +216,8 @@ def random_svdf(rng, dtype, weights_dtype=None):
         # Small enough that the sums of 16-bit products fit 32 bits.
         values = random_values(rng, shape, kind)
         weights.append(const(values // 64 if kind == "int16" else values, scale=scale))
+        if weights_dtype:
+            _keep_symmetric(weights[-1])
     magnitude = source.scale * 400
     state = activations(rng, (batches, filters * memory), state_dtype, magnitude)
     state.is_variable = True
