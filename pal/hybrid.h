@@ -12,13 +12,13 @@ typedef struct {
   int32_t zero_point;
 } PalRowScale;
 
-/* To nearest, ties away from zero, within [low, 127]. A NaN gives `low`. */
-PAL_INLINE int8_t pal_round_to_s8(float value, float low) {
+/* To nearest, ties away from zero, within [low, high]. A NaN gives `low`. */
+PAL_INLINE int32_t pal_round_within(float value, float low, float high) {
   value = value > low ? value : low;
-  value = value < 127.0f ? value : 127.0f;
+  value = value < high ? value : high;
   const int32_t whole = (int32_t)value;
   const float rest = value - (float)whole;
-  return (int8_t)(whole + (rest >= 0.5f) - (rest <= -0.5f));
+  return whole + (rest >= 0.5f) - (rest <= -0.5f);
 }
 
 /* Quantizes `count` values with a scale of their own. The zero point is 0 unless `is_asymmetric`.
@@ -36,16 +36,18 @@ static inline PalRowScale pal_quantize_row(const float *values, int32_t count,
     const double scale = ((double)high - (double)low) / 255.0;
     const double zero = round(-128.0 - (double)low / scale);
     row.scale = (float)scale;
-    row.zero_point = pal_round_to_s8((float)zero, -128.0f);
+    row.zero_point = pal_round_within((float)zero, -128.0f, 127.0f);
     inverse = 1.0f / row.scale;
   } else if (low < high) {
     const float range = -low > high ? -low : high;
     row.scale = range / 127.0f;
     inverse = 127.0f / range;
   }
-  const float offset = (float)row.zero_point, lowest = is_asymmetric ? -128.0f : -127.0f;
-  for (int32_t i = 0; i < count; ++i)
-    raw[i] = pal_round_to_s8(offset + values[i] * inverse, lowest);
+  const float least = (float)((is_asymmetric ? -128 : -127) - row.zero_point);
+  const float most = (float)(127 - row.zero_point);
+  for (int32_t i = 0; i < count; ++i) {
+    raw[i] = (int8_t)(row.zero_point + pal_round_within(values[i] * inverse, least, most));
+  }
   return row;
 }
 

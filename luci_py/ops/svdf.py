@@ -10,7 +10,6 @@ from luci_py.ops.node import Lowering, Node
 from luci_py.ops.registry import footprint, operator
 from luci_py.ops.scaling import (
     SUFFIX,
-    float32,
     quantization_of,
     real_bounds,
     split_multiplier,
@@ -66,7 +65,7 @@ def _float_halves(node: Lowering, layer: Layer) -> tuple[Product, Params]:
 
 def _ratio(source: Tensor, weights: Tensor, output: Tensor) -> float:
     scales = [quantization_of(tensor)[0] for tensor in (source, weights, output)]
-    return float32(float32(scales[0] * scales[1]) / scales[2])
+    return scales[0] * scales[1] / scales[2]
 
 
 def _integer_halves(node: Lowering, layer: Layer) -> tuple[Product, Params]:

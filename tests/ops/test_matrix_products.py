@@ -4,8 +4,13 @@ import numpy as np
 import pytest
 
 from luci_py.formats import read_model, serialize
-from tests.support.layers import random_batch_matmul, random_svdf, random_transpose_conv
-from tests.support.making import const, model, op, random_inputs, random_values, tensor
+from tests.support.layers import (
+    random_batch_matmul,
+    random_svdf,
+    random_transpose_conv,
+    sums_near_ties,
+)
+from tests.support.making import const, model, op, random_inputs, tensor
 from tests.support.oracles import assert_matches, covers, run_litert, run_tflm, seeded
 
 each_type = pytest.mark.parametrize("dtype", ["int8", "int16", "float32"])
@@ -62,16 +67,36 @@ def test_svdf(seed, dtype):
     assert_matches(content, random_inputs(rng, read_model(content), 20), tolerance=1e-4)
 
 
-def test_svdf_rounds_its_ratios_of_scales_as_the_peer_does():
-    """One feature in a few thousand is off by one if a ratio is, and the output is that feature."""
+def _svdf(source, features, time_scale, bias, state_scale, output_scale):
+    """With a rank and a memory of 1, and time weights of 1."""
+    units = features.shape[0]
+    state = tensor((1, units), "int16", state_scale, is_variable=True)
+    time = const(np.ones((units, 1)), "int16", time_scale)
+    inputs = [source, features, time, const(bias, "int32", state.scale * time.scale), state]
+    return model(op("SVDF", inputs, [tensor((1, units), "int8", output_scale)], rank=1))
+
+
+def test_svdf_rounds_the_first_ratio_of_scales_as_the_peer_does():
+    """The bias takes away all but the last bits of 16-bit features."""
     rng = np.random.default_rng(0)
     for _ in range(4):
-        source = tensor((500, 64), "int8", rng.uniform(0.5, 1))
-        features = const(random_values(rng, (500, 64), "int8"), scale=rng.uniform(0.5, 1))
-        state = tensor((500, 500), "int8", rng.uniform(300, 600), is_variable=True)
-        time = const(np.ones((500, 1)), "int8", 1.0)
-        bias = const(np.zeros(500), "int32", state.scale)
-        output = tensor((500, 500), "int8", state.scale)
-        assert_matches(
-            model(op("SVDF", [source, features, time, bias, state], [output], rank=1)), rng
+        source = tensor((1, 16), "int8", rng.uniform(0.5, 1))
+        features = const(rng.integers(0, 128, (20000, 16)), "int8", rng.uniform(0.5, 1))
+        values, scale = rng.integers(0, 128, (1, 1, 16), np.int8), rng.uniform(4, 5)
+        bias = (
+            features.data
+            @ values.reshape(-1).astype(float)
+            * -source.scale
+            * features.scale
+            / scale
         )
+        assert_matches(_svdf(source, features, 1.0, bias, scale, scale), [values])
+
+
+def test_svdf_rounds_the_second_ratio_of_scales_as_the_peer_does():
+    rng = np.random.default_rng(0)
+    for _ in range(4):
+        time_scale, *scales = np.float32(rng.uniform(0.5, 1, 3) * [1, 1, 2**22]).tolist()
+        sums = sums_near_ties(time_scale * scales[0] / scales[1])
+        features = const(np.zeros((len(sums), 1)), "int8", 1.0)
+        assert_matches(_svdf(tensor((1, 1), "int8", 1.0), features, time_scale, sums, *scales), rng)

@@ -10,7 +10,7 @@ from luci_py.formats import read_model, serialize
 from luci_py.graph import Quantization
 from luci_py.runtime.session import Session
 from tests.support import layers
-from tests.support.making import random_inputs
+from tests.support.making import const, model, op, random_inputs, tensor
 from tests.support.oracles import assert_matches, covers, run_litert, run_tflm, seeded
 
 MAKERS = {**layers.MAKERS, "TRANSPOSE_CONV": layers.random_transpose_conv}
@@ -38,13 +38,16 @@ def test_uint8_as_litert(seed, kind):
 def test_uint8_rounds_the_product_of_scales_as_litert_does(kind):
     rng = np.random.default_rng(0)
     for _ in range(4):
-        source = layers.activations(rng, (1, 100, 100, 32), "uint8")
-        shape, axis = ((32, 1, 1, 32), 0) if kind == "CONV_2D" else ((1, 3, 3, 32), 3)
-        choices = {"per_channel": False, "is_constant": True, "has_bias": True}
-        others = layers.operands(rng, source, shape, source.shape, axis, **choices)
-        options = {"stride_h": 1, "stride_w": 1, "fused_activation_function": "NONE"}
-        options |= {"depth_multiplier": 1} if axis else {}
-        content = layers.model(layers.layer(rng, kind, source, *others, **options))
+        scales = np.float32(rng.uniform(0.5, 1, 3) * [1, 1, 2**22]).tolist()
+        sums = layers.sums_near_ties(scales[0] * scales[1] / scales[2])
+        shape = (len(sums), 1, 1, 1) if kind == "CONV_2D" else (1, 1, 1, len(sums))
+        inputs = [
+            tensor((1, 1, 1, 1), "uint8", scales[0]),
+            const(np.zeros(shape), "uint8", scales[1]),
+        ]
+        inputs.append(const(sums, "int32", scales[0] * scales[1]))
+        output = tensor((1, 1, 1, len(sums)), "uint8", scales[2])
+        content = model(op(kind, inputs, [output], stride_h=1, stride_w=1))
         assert_matches(content, rng, run_litert)
 
 
@@ -117,6 +120,30 @@ def test_hybrid(seed, kind):
 def test_hybrid_products(seed, make):
     rng = np.random.default_rng(seed)
     assert_matches(make(rng, "float32", "int8"), rng, run_litert, tolerance=1e-4)
+
+
+def test_hybrid_batch_matmul_with_two_batch_axes_is_right_where_litert_is_not():
+    rng = np.random.default_rng(0)
+    values, weights = (
+        rng.standard_normal((1, 6, 4, 8), np.float32),
+        rng.integers(-99, 99, (6, 8, 5)),
+    )
+
+    def product(*batch):
+        right = const(weights.reshape(*batch, 8, 5), "int8", 0.01)
+        content = model(
+            op(
+                "BATCH_MATMUL",
+                [tensor((*batch, 4, 8)), right],
+                [tensor((*batch, 4, 5))],
+                adj_x=False,
+            )
+        )
+        return content, [values.reshape(1, *batch, 4, 8)]
+
+    expected = run_litert(*product(6))[0].reshape(1, 2, 3, 4, 5)
+    assert_matches(*product(2, 3), lambda *_: [expected])
+    assert not np.allclose(run_litert(*product(2, 3))[0], expected, atol=0.1)
 
 
 @each_kind

@@ -185,7 +185,8 @@ def random_transpose_conv(rng, dtype, **choices):
 
 def random_batch_matmul(rng, dtype, weights_dtype=None):
     rows, depth, channels = (random_width(rng, most) for most in (20, 70, 40))
-    batch = rng.integers(1, 4, rng.integers(4))
+    # LiteRT's hybrid kernel is wrong with several batch axes.
+    batch = rng.integers(1, 4, rng.integers(2 if weights_dtype else 4))
     own = [np.where(rng.random(len(batch)) < 0.3, 1, batch)[pick(rng, [0, 0, 1]) :] for _ in "lr"]
     adj_x, adj_y = map(bool, rng.integers(2, size=2))
     left = activations(rng, (*own[0], *((depth, rows) if adj_x else (rows, depth))), dtype)
@@ -229,6 +230,12 @@ def random_svdf(rng, dtype, weights_dtype=None):
     options = {"rank": rank, "fused_activation_function": pick(rng, ACTIVATIONS)}
     options["asymmetric_quantize_inputs"] = bool(weights_dtype and rng.integers(2))
     return model(op("SVDF", [source, *weights, bias, state], [output], **options))
+
+
+def sums_near_ties(multiplier):
+    """Sums so close to where a result rounds up that an error of 2^-24 in `multiplier` shows."""
+    ties = np.arange(90.5, 126) / multiplier
+    return (ties[:, None] + np.arange(-24, 24)).astype("int32").reshape(-1)
 
 
 MAKERS = {
