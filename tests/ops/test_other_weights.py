@@ -63,11 +63,8 @@ def test_uint8_with_a_zero_point_for_each_channel(seed, kind, dtype):
     inputs = random_inputs(rng, graph)
     (expected,) = run_tflm(serialize(graph), inputs)
 
-    for tensor in (source, output):
-        tensor.dtype, tensor.quantization = (
-            dtype,
-            Quantization.of(tensor.scale, tensor.zero_point + 128),
-        )
+    for end in (source, output):
+        end.dtype, end.quantization = dtype, Quantization.of(end.scale, end.zero_point + 128)
     zero_points = weights.quantization.zero_points
     zero_points[:] = rng.integers(64, 193, zero_points.size)
     shape = [-1 if axis == weights.quantization.axis else 1 for axis in range(len(weights.shape))]
