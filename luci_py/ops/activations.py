@@ -17,7 +17,6 @@ from luci_py.ops.pointwise import (
 )
 from luci_py.ops.registry import footprint, operator
 from luci_py.ops.scaling import (
-    float32,
     quantization_of,
     quantized_bounds,
     real_bounds,
@@ -82,7 +81,7 @@ def _lower_relu(node: Lowering) -> None:
     if node.kind == "RELU6" and source.dtype != "uint8":
         output = source
     scale, zero_point = quantization_of(output)
-    ratio = float32(quantization_of(source)[0] / scale)
+    ratio = quantization_of(source)[0] / scale
     emit_rectifier(
         node,
         ratio,
@@ -98,15 +97,12 @@ def _lower_leaky_relu(node: Lowering) -> None:
     if node.input().dtype == "float32":
         emit_float_unary(node, "leaky_relu", slope=alpha)
         return
-    scale, (output_scale, zero_point) = (
-        quantization_of(node.input())[0],
-        quantization_of(node.output()),
-    )
-    above, below = float32(scale / output_scale), float32(float32(scale * alpha) / output_scale)
+    scale = quantization_of(node.input())[0]
+    output_scale, zero_point = quantization_of(node.output())
     emit_rectifier(
         node,
-        above,
-        below,
+        scale / output_scale,
+        scale * alpha / output_scale,
         (node.input().zero_point, zero_point),
         quantized_bounds("NONE", node.output()),
     )
@@ -122,7 +118,7 @@ def _lower_abs(node: Lowering) -> None:
         emit_rectifier(node, 1, -1, (0, 0), (0, 32767))
         return
     scale, zero_point = quantization_of(output)
-    ratio = float32(quantization_of(source)[0] / scale)
+    ratio = quantization_of(source)[0] / scale
     emit_rectifier(
         node,
         ratio,

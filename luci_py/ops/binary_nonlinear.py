@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from luci_py.graph import Shape
 from luci_py.ops.binary import activation_of, emit_plain, emit_product, product_footprint
 from luci_py.ops.broadcasting import binary_shapes, broadcast_shape, emit_binary, touch_grid
@@ -17,14 +15,9 @@ from luci_py.ops.pointwise import (
     signed_suffix,
 )
 from luci_py.ops.registry import footprint, operator
-from luci_py.ops.scaling import float32, split_multiplier
+from luci_py.ops.scaling import split_multiplier
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.native import Struct
-
-
-def _quotient_multiplier(a: float, b: float, output: float) -> float:
-    divisor = float32(b * output)
-    return float32(a / divisor) if divisor else math.inf
 
 
 @operator(
@@ -36,7 +29,7 @@ def _quotient_multiplier(a: float, b: float, output: float) -> float:
 )
 def _lower_div(node: Lowering) -> None:
     if node.output().dtype in QUANTIZED:
-        emit_product(node, "div", _quotient_multiplier)
+        emit_product(node, "div", lambda a, b, output: a / (b * output))
     else:
         emit_plain(node, "DIV", activation_of(node))
 

@@ -27,7 +27,7 @@ _OUTCOMES = {
     "GREATER_EQUAL": "GREATER EQUAL",
 }
 _NUMBERS = "float32 int8 uint8 int16 int32 int64"
-_RAW_INT16 = "int16 is compared raw, as in TFLite Micro, so both inputs should share one scale."
+_INT16 = "int16 inputs share one scale and zero point, and are compared exactly."
 
 
 def _outcomes(kind: str) -> int:
@@ -40,11 +40,13 @@ def _compare_shapes(node: Node) -> list[Shape]:
     return [broadcast_shape(node, node.input(0), node.input(1))]
 
 
-@operator("EQUAL", "NOT_EQUAL", shapes=_compare_shapes, types=f"{_NUMBERS} bool", notes=_RAW_INT16)
-@operator("LESS", "LESS_EQUAL", shapes=_compare_shapes, types=_NUMBERS, notes=_RAW_INT16)
-@operator("GREATER", "GREATER_EQUAL", shapes=_compare_shapes, types=_NUMBERS, notes=_RAW_INT16)
+@operator("EQUAL", "NOT_EQUAL", shapes=_compare_shapes, types=f"{_NUMBERS} bool", notes=_INT16)
+@operator("LESS", "LESS_EQUAL", shapes=_compare_shapes, types=_NUMBERS, notes=_INT16)
+@operator("GREATER", "GREATER_EQUAL", shapes=_compare_shapes, types=_NUMBERS, notes=_INT16)
 def _lower_compare(node: Lowering) -> None:
     a, b, outcomes = node.input(0), node.input(1), _outcomes(node.kind)
+    if a.dtype == "int16" and (a.scale, a.zero_point) != (b.scale, b.zero_point):
+        node.unsupported("its int16 inputs differ in scale or zero point; QUANTIZE one of them")
     if a.dtype not in ("int8", "uint8") or not (a.quantization or b.quantization):
         emit_binary(node, f"compare_{signed_suffix(a)}", a, b, outcomes=outcomes)
         return

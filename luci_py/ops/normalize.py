@@ -57,7 +57,10 @@ def _lower_l2_normalization(node: Lowering) -> None:
     if node.input().dtype == "float32":
         emit_rows(node, "l2_normalize_f32")
     else:
-        emit_rows(node, "l2_normalize_s8", zero_point=signed_quantization(node.input())[1])
+        gain = 128 if node.input().dtype == "uint8" else 1
+        emit_rows(
+            node, "l2_normalize_s8", gain=gain, zero_point=signed_quantization(node.input())[1]
+        )
 
 
 def _response_shapes(node: Node) -> list[Shape]:
@@ -103,5 +106,6 @@ def _log_softmax_footprint(f: Footprint, p: Struct) -> None:
 @footprint("l2_normalize_s8")
 def _l2_footprint(f: Footprint, p: Struct) -> None:
     f.require(p.depth <= _MAX_L2_DEPTH, f"its rows are longer than {_MAX_L2_DEPTH:,}")
+    f.require(p.gain in (1, 128))
     check_zero_points(f, 1, p.zero_point)
     touch_rows(f, p, 1)

@@ -13,7 +13,7 @@ from luci_py.ops.broadcasting import Operand, grid
 from luci_py.ops.node import Lowering
 from luci_py.ops.pointwise import same_type_and_shape, touch_items
 from luci_py.ops.registry import footprint, operator
-from luci_py.ops.scaling import SUFFIX, float32, quantization_of, split_multiplier
+from luci_py.ops.scaling import SUFFIX, quantization_of, split_multiplier
 from luci_py.ops.tables import emit_real_table, emit_table, every_step
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.native import Struct, lib
@@ -69,8 +69,7 @@ def _lower_rsqrt(node: Lowering) -> None:
         emit_float_unary(node, "rsqrt")
         return
     steps, (scale, zero_point) = every_step(source), quantization_of(node.output())
-    divisor = float32(float32(math.sqrt(source.scale)) * scale)
-    multiplier = split_multiplier(2.0**-20 / divisor if divisor else math.inf)
+    multiplier = split_multiplier(2.0**-20 / (math.sqrt(source.scale) * scale))
     pairs = (q31.inverse_sqrt(step) for step in steps.tolist())
     roots = np.array([q31.scale(np.array(1), (high, exponent + 20)) for high, exponent in pairs])
     if source.zero_point > -128:
@@ -92,8 +91,8 @@ def _lower_hard_swish(node: Lowering) -> None:
     # TFLite's int16 arithmetic: x on the output's scale, times a gate in Q0.15.
     fine, fine_scale = every_step(node.input()) * 128, node.input().scale / 128
     scale, zero_point = quantization_of(node.output())
-    gain, exponent = _q15(float32(fine_scale / scale))
-    gate_gain, gate_exponent = _q15(float32(fine_scale / (3 / 32768)))
+    gain, exponent = _q15(fine_scale / scale)
+    gate_gain, gate_exponent = _q15(fine_scale / (3 / 32768))
     if exponent > 0:
         node.unsupported("its output's scale must be more than 1/128 of its input's")
     gate = np.clip(fine << max(gate_exponent - 1, 0), -32768, 32767)

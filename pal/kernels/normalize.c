@@ -52,14 +52,14 @@ PAL_KERNEL pal_log_softmax_s8(const PalMemory *memory, const PalLogSoftmaxParams
 PAL_KERNEL pal_l2_normalize_s8(const PalMemory *memory, const PalL2NormalizeParams *p) {
   const int8_t *row = pal_in(memory, p->input);
   int8_t *output = pal_out(memory, p->output);
-  const int32_t depth = p->depth, zero_point = p->zero_point;
+  const int32_t depth = p->depth, zero_point = p->zero_point, gain = p->gain;
   for (int32_t r = 0; r < p->rows; ++r, row += depth, output += depth) {
     int32_t sum = 0;
     for (int32_t i = 0; i < depth; ++i) sum += (row[i] - zero_point) * (row[i] - zero_point);
     PalMultiplier m = pal_inverse_sqrt(sum);
-    m.exponent += 7;
+    if (gain == 1) m.exponent += 7;
     for (int32_t i = 0; i < depth; ++i) {
-      output[i] = (int8_t)pal_clamp(pal_scale(row[i] - zero_point, m), INT8_MIN, INT8_MAX);
+      output[i] = (int8_t)pal_clamp(pal_scale((row[i] - zero_point) * gain, m), INT8_MIN, INT8_MAX);
     }
   }
   return PAL_OK;

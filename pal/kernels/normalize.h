@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
   PalRef input, output;
   int32_t rows, depth, zero_point;
+  int32_t gain; /* 1, or 128 to apply the output's scale first, which rounds as uint8 does */
 } PalL2NormalizeParams;
 
 PAL_KERNEL pal_log_softmax_s8(const PalMemory *memory, const PalLogSoftmaxParams *p);
