@@ -31,8 +31,10 @@ def best_times(calls, rounds):
     return best
 
 
-def form_name(is_linear, attends):
-    return ("AUGRU" if attends else "GRU") + (", linear before reset" if is_linear else "")
+def report(form, ours, theirs):
+    is_linear, attends = form
+    name = ("AUGRU" if attends else "GRU") + (", linear before reset" if is_linear else "")
+    print(f"{name:32} {ours * 1e6:8.1f} {theirs * 1e6:10.1f} {theirs / ours:12.2f}")
 
 
 def time_training(rng, is_linear, attends):
@@ -78,19 +80,16 @@ def main():
     rng = np.random.default_rng(0)
     print(f"{default_platform()}: {STEPS} steps, {INPUTS} inputs, {UNITS} units")
     if onednn.library():
-        print(f"\n{f'Forward and backward, batch {BATCH}':32}  ours ms  oneDNN ms  speed ratio")
+        print(f"\n{f'Forward and backward, batch {BATCH}':32}  ours us  oneDNN us  speed ratio")
         for form in GRU_FORMS:
-            ours, theirs = time_training(rng, *form)
-            print(
-                f"{form_name(*form):32} {ours * 1e3:8.2f} {theirs * 1e3:10.2f} {theirs / ours:12.2f}"
-            )
+            report(form, *time_training(rng, *form))
     else:
         print("\nTraining is not timed: oneDNN 2 is not installed.")
     for batch in (1, BATCH):
         lstm, *grus = time_inference(rng, batch)
         print(f"\n{f'int8 inference, batch {batch}':32}   GRU us    LSTM us  speed ratio")
         for form, gru in zip(GRU_FORMS, grus, strict=True):
-            print(f"{form_name(*form):32} {gru * 1e6:8.1f} {lstm * 1e6:10.1f} {lstm / gru:12.2f}")
+            report(form, gru, lstm)
 
 
 if __name__ == "__main__":
