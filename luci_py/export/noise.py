@@ -66,8 +66,8 @@ class Trial(NamedTuple):
     noises: list[Noise]
     inputs: list[list[Array]]
     """By invoke, then by input."""
-    results: list[tuple[Source, list[Array]]]
-    """Of each stage that ran, in order."""
+    results: list[list[tuple[Source, list[Array]]]]
+    """By invoke, those of each stage that ran."""
     outputs: list[Array]
     """After the last invoke."""
 
@@ -106,5 +106,5 @@ def _run(desktop: Program, noises: list[Noise], invokes: int) -> Trial:
         inputs.append([noise.array(slot, turn * len(noises) + n) for n, (noise, slot) in pairs])
         for slot, array in zip(main.inputs, inputs[-1], strict=True):
             machine.view(slot)[...] = array
-        results += invoke()
+        results.append([*invoke()])
     return Trial(noises, inputs, results, [machine.view(slot).copy() for slot in main.outputs])

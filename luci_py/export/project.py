@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from luci_py.export.c_text import lines
 from luci_py.export.job import Job
-from luci_py.export.tolerance import is_integer
+from luci_py.export.tolerance import float_operators
 
 
 def cmake_lists(job: Job) -> str:
@@ -23,7 +23,7 @@ target_compile_features(luci_{name} PRIVATE c_std_99)
 if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang")
   target_compile_options(luci_{name} PRIVATE -ffunction-sections -fdata-sections)
 endif()
-{"" if is_integer(job.program) else math}
+{math if float_operators(job.program) else ""}
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   add_executable({name}_example ../example/main.c)
   target_link_libraries({name}_example luci::{name})

@@ -1,7 +1,7 @@
 """NAME_self_test: runs noise through the build and compares it with the desktop.
 
-An integer model's check is a CRC of every stage's results, since outputs alone often saturate. A
-float model's is a sample of its outputs.
+Outputs alone often saturate, so it looks at the stages' results too: a CRC of them all in an
+integer model, and a few values of each in a float model.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import zlib
 from collections.abc import Iterator
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,14 +18,16 @@ from luci_py.export.header import c_type
 from luci_py.export.job import Job
 from luci_py.export.noise import C_NOISE, Trial, trial
 from luci_py.export.program import Program
-from luci_py.export.tolerance import is_integer, tolerance
+from luci_py.export.tolerance import is_exact, tolerance
 from luci_py.export.unit import address
+from luci_py.graph import Array
 from luci_py.plan.plan import Slot
 from luci_py.plan.steps import Source
 
 # The second starts from the state that the first has left.
 _SAMPLES = 2
-_PROBES = 32
+_OUTPUT_PROBES = 16
+_STAGE_PROBES = 48
 
 _CRC = """\
 static uint32_t luci_crc(uint32_t crc, const void *data, uint32_t bytes) {
@@ -41,6 +44,16 @@ static int luci_within(float value, float low, float high) {
   return value >= low && value <= high;
 }"""
 
+_Item = TypeVar("_Item")
+
+
+class _Checks(NamedTuple):
+    """C statements."""
+
+    start: list[str]
+    by_stage: dict[Source, list[str]]
+    end: list[str]
+
 
 def self_test(job: Job) -> str:
     """The end of NAME.c."""
@@ -52,7 +65,7 @@ def self_test(job: Job) -> str:
         run = "/* The model accepts none of the inputs that were tried, so it is not run. */\n"
         run += "static int luci_try(void *arena) {\n  (void)arena;\n  return 0;\n}"
     else:
-        helpers = [C_NOISE] if is_integer(program) else [C_NOISE, _WITHIN]
+        helpers = [C_NOISE] if is_exact(program) else [C_NOISE, _WITHIN]
         run = "\n\n".join([*helpers, _run(job, desktop, found)])
     return f"""\
 {_CRC}
@@ -71,33 +84,30 @@ int {name}_self_test(void *arena) {{
 
 
 def _run(job: Job, desktop: Program, found: Trial) -> str:
-    name, program = job.name, job.program
-    watched = _watched(program, desktop) if is_integer(program) else {}
+    program = job.program
+    checks = (_exact_checks if is_exact(program) else _float_checks)(
+        program, _watched(program, desktop), found
+    )
     cases = [
-        f"        case {number}:\n{lines(_digest(watched[stage.source], 10))}\n          break;"
+        line
         for number, stage in enumerate(program.stages)
-        if watched.get(stage.source)
+        if (code := checks.by_stage.get(stage.source))
+        for line in (f"case {number}:", *(f"  {statement}" for statement in code), "  break;")
     ]
-    if is_integer(program):
-        arrays = [a for source, group in found.results if source in watched for a in group]
-        crc = zlib.crc32(b"".join(array.tobytes() for array in (*arrays, *found.outputs)))
-        ending = [*_digest(program.plan.main.outputs, 2), f"  return crc == {crc:#x}u ? 0 : 2;"]
-    else:
-        ending = [*_probes(program, found), "  return 0;"]
-    switch = ["      switch (stage) {", *cases, "        default: break;", "      }"]
+    switch = ["switch (stage) {", *(f"  {line}" for line in (*cases, "default: break;")), "}"]
     return f"""\
 static int luci_try(void *arena) {{
-{"  uint32_t crc = 0;" if is_integer(program) else ""}
+{lines(f"  {line}" for line in checks.start)}
   for (uint32_t turn = 0; turn < {len(found.inputs)}; ++turn) {{
 {lines(_fill(program, found))}
     for (int stage = 0; stage < {job.prefix}_STAGES; ++stage) {{
-      const int status = {name}_invoke_stage(arena, stage);
+      const int status = {job.name}_invoke_stage(arena, stage);
       if (status == PAL_JUMP) break;
       if (status != PAL_OK) return status;
-{lines(switch) if cases else ""}
+{lines(f"      {line}" for line in switch)}
     }}
   }}
-{lines(ending)}
+{lines(f"  {line}" for line in checks.end)}
 }}"""
 
 
@@ -124,17 +134,40 @@ def _fill(program: Program, found: Trial) -> Iterator[str]:
             yield "    }"
 
 
-def _digest(slots: list[Slot], indent: int) -> Iterator[str]:
-    for slot in slots:
-        yield f"{' ' * indent}crc = luci_crc(crc, {address(slot)}, {slot.nbytes});"
+def _exact_checks(program: Program, watched: dict[Source, list[Slot]], found: Trial) -> _Checks:
+    def digest(slots: list[Slot]) -> list[str]:
+        return [f"crc = luci_crc(crc, {address(slot)}, {slot.nbytes});" for slot in slots]
+
+    seen = [arrays for turn in found.results for source, arrays in turn if source in watched]
+    crc = zlib.crc32(b"".join(x.tobytes() for arrays in (*seen, found.outputs) for x in arrays))
+    end = [*digest(program.plan.main.outputs), f"return crc == {crc:#x}u ? 0 : 2;"]
+    return _Checks(["uint32_t crc = 0;"], {s: digest(slots) for s, slots in watched.items()}, end)
 
 
-def _probes(program: Program, found: Trial) -> Iterator[str]:
-    for slot, output in zip(program.plan.main.outputs, found.outputs, strict=True):
-        values, allowed = output.reshape(-1), tolerance(program, slot, output)
-        finite = np.flatnonzero(np.isfinite(values))
-        for at in finite[:: max(1, -(-finite.size // _PROBES))]:
+def _float_checks(program: Program, watched: dict[Source, list[Slot]], found: Trial) -> _Checks:
+    def probes(slot: Slot, wanted: Array, count: int) -> Iterator[str]:
+        values, allowed = wanted.reshape(-1), tolerance(program, slot, wanted)
+        for at in _spread(np.flatnonzero(np.isfinite(values)).tolist(), count):
             got = f"(float)((const {c_type(slot)} *)(const void *)({address(slot)}))[{at}]"
             with np.errstate(over="ignore"):
                 low, high = (np.float32(float(values[at]) + side * allowed) for side in (-1, 1))
-            yield f"  if (!luci_within({got}, {real(float(low))}, {real(float(high))})) return 2;"
+            yield f"if (!luci_within({got}, {real(float(low))}, {real(float(high))})) return 2;"
+
+    floats = [
+        (source, slot, wanted)
+        for source, arrays in found.results[-1]
+        for slot, wanted in zip(watched.get(source, ()), arrays, strict=False)
+        if slot.dtype == "float32"
+    ]
+    chosen = _spread(floats, _STAGE_PROBES // 4)
+    by_stage = {source: [f"if (turn < {len(found.inputs) - 1}) break;"] for source, _, _ in chosen}
+    for source, slot, wanted in chosen:
+        by_stage[source] += probes(slot, wanted, _STAGE_PROBES // len(chosen))
+    outputs = zip(program.plan.main.outputs, found.outputs, strict=True)
+    end = [line for slot, wanted in outputs for line in probes(slot, wanted, _OUTPUT_PROBES)]
+    return _Checks([], by_stage, [*end, "return 0;"])
+
+
+def _spread(items: list[_Item], count: int) -> list[_Item]:
+    """At most that many, evenly spaced back from the last."""
+    return items[:: -max(1, -(-len(items) // count))][::-1]

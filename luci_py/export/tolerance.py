@@ -15,20 +15,24 @@ _HYBRID_SHARE = 2e-2
 _FLOOR = 1e-6
 
 
-def is_integer(program: Program) -> bool:
-    """Whether no operator takes or gives a float, so that every platform has the same bits."""
-    return not any(
-        subgraph.tensors[index].dtype == "float32"
+def float_operators(program: Program) -> set[str]:
+    """The kinds of those that take or give a float."""
+    return {
+        op.kind
         for subgraph in program.graph.subgraphs
         for op in subgraph.operators
-        for index in (*op.inputs, *op.outputs)
-        if index >= 0
-    )
+        if any(subgraph.tensors[i].dtype == "float32" for i in (*op.inputs, *op.outputs) if i >= 0)
+    }
+
+
+def is_exact(program: Program) -> bool:
+    """Whether every platform gives the same bits: the model computes in integers."""
+    return float_operators(program) <= {"QUANTIZE", "DEQUANTIZE", "RESHAPE"}
 
 
 def tolerance(program: Program, slot: Slot, wanted: Array) -> float:
     """For each element of an output whose value on the desktop is `wanted`."""
-    if is_integer(program):
+    if is_exact(program):
         return 0.0
     if wanted.dtype.kind != "f":
         return 1.0 if slot.quantization else 0.0

@@ -50,7 +50,9 @@ def unit(job: Job, extras: Sequence[str] = ()) -> str:
     name, program, plan = job.name, job.program, job.program.plan
     target = target_named(plan.target)
     body = [
-        *dict.fromkeys(c.host_call.c_source for c in plan.steps if isinstance(c.host_call, WrittenInC)),
+        *dict.fromkeys(
+            c.host_call.c_source for c in plan.steps if isinstance(c.host_call, WrittenInC)
+        ),
         _constants(job, max(16, target.alignment)),
         _function("LUCI_STAGE luci_reset", plan, plan.reset),
         *(_stage(program, number, stage) for number, stage in enumerate(program.stages)),

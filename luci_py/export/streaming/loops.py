@@ -115,7 +115,9 @@ class _Loop:
         # These differ from turn to turn, or are whole sequences.
         unavailable = {i for i in self.turns[0] if body.tensors[i].data is None} | self.streams
         unavailable -= {body.inputs[p] for p in self.fixed} - self.streams
-        unavailable |= {i for write in self.writes.values() for i in (write.inputs[0], *write.outputs)}
+        unavailable |= {
+            i for write in self.writes.values() for i in (write.inputs[0], *write.outputs)
+        }
         plain = [o for o in self.work if o not in self.writes.values() and not self._reads_step(o)]
         read = {i for o in plain for i in o.inputs} | {body.outputs[p] for p in self._carried()}
         read |= {write.inputs[1] for write in self.writes.values()}

@@ -1,0 +1,147 @@
+"""Exports under QEMU."""
+
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from luci_py import InputError, Interpreter, ToolError
+from luci_py.cli import main
+from luci_py.export import TARGETS, emulate_model, emulation
+from tests.export.host import CLANG, GESTURES, MODELS, gestures, needs, run
+from tests.support.corpus import Case, needs_corpus
+
+pytestmark = needs(
+    "arm-none-eabi-gcc", "riscv64-unknown-elf-gcc", "qemu-system-arm", "qemu-system-riscv32"
+)
+
+CORES = TARGETS[1:]
+BASELINE = """kws_int8 vww_int8 resnet_int8 ad_int8 mnist_lstm_int8 dtln_int8 micro_speech_lstm_int8
+    hello_world_int8 bench_lstm_64 bench_lstm_128"""
+QUICK = {*zip(["mnist_lstm_int8", "kws_int8", "ad_int8", "dtln_int8"], CORES, strict=True)}
+
+
+@needs_corpus
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        pytest.param(name, core, marks=() if (name, core) in QUICK else pytest.mark.slow)
+        for name in BASELINE.split()
+        for core in CORES
+    ],
+)
+def test_baseline_model_gives_the_recorded_bits(name, target):
+    case = Case(name)
+    inputs = [x[:4] for x in case.inputs]
+    result = emulate_model(case.model_path, inputs, target=target, reset=False)
+    assert (result.matches, result.self_test, result.warnings) == (True, 0, "")
+    for got, wanted in zip(result.outputs, case.outputs, strict=True):
+        np.testing.assert_array_equal(got, wanted[:4])
+
+
+@needs(CLANG)
+@pytest.mark.parametrize(
+    ("target", "compiler"),
+    [("portable", "gcc"), *zip(CORES, ["gcc", "clang", "gcc", "clang"], strict=True)],
+)
+def test_each_target_with_its_other_compiler(target, compiler):
+    xs = gestures()
+    result = emulate_model(GESTURES, [xs], target=target, compiler=compiler)
+    np.testing.assert_array_equal(result.outputs[0], Interpreter(GESTURES).run_many(xs))
+    assert (result.matches, result.warnings, result.static_bytes) == (True, "", 0)
+    assert compiler in result.compiler
+    by_operator = sum(count.instructions for count in result.operators)
+    assert by_operator == pytest.approx(result.instructions, abs=20 * len(result.operators))
+
+
+def test_a_float_model_is_within_its_tolerance():
+    result = emulate_model(MODELS / "gestures_keras3_float.tflite", cflags=["-ffp-contract=fast"])
+    assert (result.matches, result.self_test, result.warnings) == (True, 0, "")
+
+
+def test_an_integer_image_has_no_floating_point_heap_or_unused_self_test(tmp_path):
+    emulate_model(GESTURES, target="cortex-m0plus", keep=tmp_path)
+    whole, alone = (run("arm-none-eabi-nm", tmp_path / f) for f in ("firmware.elf", "alone.elf"))
+    assert "model_self_test" in whole and "model_self_test" not in alone
+    assert not re.search(r"__aeabi_([fd]|\w+2[fd])|[sd]f[23]\b|malloc", whole)
+
+
+def _plant(monkeypatch, statement):
+    """Put a C statement at the start of the invoke."""
+    files_of = emulation.files_of
+
+    def edited(job):
+        files, head = files_of(job), "int model_invoke(void *arena) {"
+        return {**files, "model.c": files["model.c"].replace(head, head + statement)}
+
+    monkeypatch.setattr(emulation, "files_of", edited)
+
+
+@pytest.mark.parametrize("core", ["cortex-m4", "cortex-m55", "rv32imc"])
+def test_the_measures_see_a_known_addition(core, monkeypatch):
+    options = {"target": "portable", "core": core, "self_test": False, "compiler": "gcc"}
+    before = emulate_model(GESTURES, **options)
+    nops = '__asm__ volatile(".rept 1000\\n nop\\n .endr");'
+    _plant(monkeypatch, "volatile char a[800]; static volatile char b[400]; a[0] = b[0]; " + nops)
+    after = emulate_model(GESTURES, **options)
+    assert 1000 <= after.instructions - before.instructions <= 1012
+    assert 2000 <= after.flash_bytes - before.flash_bytes <= 2064
+    assert 800 <= after.stack_bytes - before.stack_bytes <= 832
+    assert after.static_bytes == 400
+
+
+def test_a_difference_is_a_failure(monkeypatch):
+    _plant(monkeypatch, "memset(model_input(arena, 0), 100, MODEL_INPUT0_BYTES);")
+    result = CliRunner().invoke(main, ["emulate", str(GESTURES)])
+    assert result.exit_code == 1 and "FAIL" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("for (;;) {}", "did not finish in 3 s"),
+        ("__builtin_trap();", "took a fault"),
+        ("((volatile char *)arena)[MODEL_ARENA_BYTES] = 0;", "outside its arena"),
+    ],
+)
+def test_a_run_that_goes_wrong_says_how(statement, message, monkeypatch):
+    _plant(monkeypatch, statement)
+    with pytest.raises(ToolError, match=message):
+        timeout = 3 if "finish" in message else 300
+        emulate_model(GESTURES, target="portable", cflags=["-O0"], timeout=timeout)
+
+
+@pytest.mark.parametrize(
+    ("target", "missing", "package"),
+    [
+        ("cortex-m4", "arm-none-eabi-gcc", "gcc-arm-none-eabi"),
+        ("cortex-m55", "qemu", "qemu-system-arm"),
+        ("rv32imc", "qemu", "qemu-system-misc"),
+        ("cortex-m4", "clang", "clang"),
+    ],
+)
+def test_a_missing_tool_names_its_package(target, missing, package, monkeypatch):
+    which = shutil.which
+    monkeypatch.setattr(shutil, "which", lambda name: None if missing in name else which(name))
+    with pytest.raises(ToolError, match=f"apt install {package}"):
+        emulate_model(GESTURES, target=target, compiler="clang")
+
+
+def test_bad_requests():
+    with pytest.raises(InputError, match="that core alone"):
+        emulate_model(GESTURES, target="cortex-m55", core="rv32imc")
+    with pytest.raises(InputError, match="same samples"):
+        emulate_model(GESTURES, [gestures()[:0]])
+
+
+def test_the_command_streams():
+    data = str(MODELS / "gestures_test.npz")
+    result = CliRunner().invoke(
+        main, ["emulate", str(GESTURES), "--data", data, "--streaming", "--json"]
+    )
+    printed = json.loads(result.stdout)
+    assert (result.exit_code, printed["bit_exact"], printed["samples"]) == (0, True, 4)
+    assert printed["time_steps"] == gestures().shape[2]
