@@ -1,12 +1,66 @@
 """Arm Cortex-M4, M7 and M33: the DSP instructions."""
 
-from luci_py.plan.target import Target
+from __future__ import annotations
+
+import numpy as np
+
+from luci_py.graph import Array
+from luci_py.plan.footprint import Footprint
+from luci_py.plan.matrix import PLAIN, Matrix
+from luci_py.plan.native import Struct
+from luci_py.plan.steps import ABSENT_REF, Params, scratch
+from luci_py.plan.targets.device import MANY_ROWS, Device, Tile
+from luci_py.plan.targets.device_finish import sum_bounds
+
+# One row is widened beforehand only if that takes little RAM and enough channels share the work.
+_MOST_STAGED_DEPTH = 288
+_FEWEST_STAGED_CHANNELS = 16
 
 
-class CortexM4(Target):
-    """The portable loops."""
+class CortexM4(Device):
+    """The tiles of pal/cortex_m/dsp_tiles.h."""
 
     name = "cortex-m4"
+    header = "cortex_m/m4.h"
+    tiles = (Tile(1, 4), Tile(2, 2))
+    step = 4
+    overread = 6
+
+    def takes_many_rows(self, m: Matrix, weights: Array) -> bool:
+        """Two rows at once need fused lanes."""
+        return _can_fuse(m, weights)
+
+    def pack(self, m: Matrix, weights: Array, tile: Tile) -> tuple[Array, Params]:
+        """As [tile][step][pair of channels][word][lane][channel]."""
+        channels, depth = weights.shape
+        is_fused = _can_fuse(m, weights)
+        if is_fused:
+            weights = weights.copy()
+            weights[1::2] -= weights[::2] < 0
+        parts = weights.reshape(-1, tile.channels // 2, 2, depth // 4, 2, 2)
+        # Unpacking int8 pairs item 0 with item 2, while int16 items are paired as they lie.
+        word, lane = (5, 4) if m.dtype == "int8" else (4, 5)
+        is_worth_it = depth <= _MOST_STAGED_DEPTH and channels >= _FEWEST_STAGED_CHANNELS
+        is_staged = tile.rows > 1 or (is_fused and is_worth_it)
+        own = {"scratch": scratch() if is_staged else None, "hints": [int(is_fused)]}
+        return parts.transpose(0, 3, 1, word, lane, 2), own
+
+    def matrix_footprint(self, f: Footprint, m: Struct, rows: int, item_bytes: int) -> None:
+        """Also the widened rows."""
+        super().matrix_footprint(f, m, rows, item_bytes)
+        if m.layout == MANY_ROWS or (m.layout != PLAIN and m.scratch != ABSENT_REF):
+            f.require(item_bytes == 1)
+            f.write(m.scratch, self.tiles[m.layout - 1].rows * 2 * -(-m.depth // 4), 4)
+
+
+def _can_fuse(m: Matrix, weights: Array) -> bool:
+    """Whether 256 * second + first fits 16 bits, and each second channel's sum 24."""
+    if m.dtype != "int8":
+        return False
+    second = weights[1::2]
+    low, high = sum_bounds(second, m.dtype)
+    wraps = (second == -128) & (weights[::2][: len(second)] < 0)
+    return not wraps.any() and bool(np.all((-low <= 1 << 23) & (high < 1 << 23)))
 
 
 TARGET = CortexM4()

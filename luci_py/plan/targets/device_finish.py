@@ -1,0 +1,76 @@
+"""Biases and multipliers in the forms of pal/scalar/finish.h, chosen by bounds on the sums."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from luci_py.graph import Array
+from luci_py.plan.footprint import Footprint
+from luci_py.plan.matrix import Matrix
+from luci_py.plan.native import Struct
+from luci_py.plan.steps import Params, constant
+
+ANY, BOUNDED, COMPACT = range(3)
+
+
+def sum_bounds(weights: Array, dtype: str, zero_point: int = 0) -> tuple[Array, Array]:
+    """The least and the greatest of weights . (x - zero_point), for weights [channels, depth]."""
+    low, high = np.iinfo(dtype).min - zero_point, np.iinfo(dtype).max - zero_point
+    positive = np.maximum(weights, 0).sum(axis=1, dtype=np.int64)
+    negative = np.minimum(weights, 0).sum(axis=1, dtype=np.int64)
+    return positive * low + negative * high, positive * high + negative * low
+
+
+def finish_fields(m: Matrix, weights: Array, folds_zero_point: bool) -> tuple[int, Params] | None:
+    """The form, with `bias` and `multipliers`; None if the sums need more than 32 bits."""
+    bias = np.zeros(m.channels, np.int64) if m.bias is None else np.ravel(m.bias).astype(np.int64)
+    # Clipped so that adding cannot wrap; a bias that large is out of every bound anyway.
+    near = np.clip(bias, -(1 << 40), 1 << 40)
+    low, high = sum_bounds(weights, m.dtype, m.input_zero_point)
+    reach = np.maximum(np.abs(low + near), np.abs(high + near))
+    if m.sum_bits == 64 and reach.max() >= 1 << 31:
+        return None
+    if folds_zero_point:
+        bias = bias - m.input_zero_point * weights.sum(axis=1, dtype=np.int64)
+    fields: Params = {"bias": constant(bias.astype(np.int32), "bias")}
+    if m.output_bits == 32:
+        return ANY, fields
+    assert m.multipliers is not None
+    reach = reach.reshape(len(m.multipliers), -1).max(axis=1)
+    multipliers = _bounded_multipliers(m.multipliers, reach, m.sum_bits)
+    if multipliers is None:
+        return ANY, {**fields, "multipliers": constant(m.multipliers, "multipliers")}
+    significands, exponents = multipliers.astype(np.int64).T
+    is_compact = (m.sum_bits, m.output_bits, len(multipliers)) == (32, 8, m.channels)
+    if is_compact and exponents.max() < 0 and np.abs(bias).max() < 1 << 23:
+        records = np.stack([256 * bias + ~exponents, 2 * significands], axis=1)
+        return COMPACT, {"multipliers": constant(records.astype(np.int32), "multipliers")}
+    return BOUNDED, {**fields, "multipliers": constant(multipliers, "multipliers")}
+
+
+def _bounded_multipliers(multipliers: Array, reach: Array, sum_bits: int) -> Array | None:
+    """Equivalent ones that the bounded form takes, for sums up to `reach` in magnitude."""
+    significands, exponents = multipliers.astype(np.int64).T
+    is_zero = significands == 0
+    if sum_bits == 64:
+        significands = np.minimum((significands + 0x8000) >> 16, 0x7FFF) << 16
+        exponents = np.where(is_zero, -2, exponents)
+        fits = exponents <= -2
+    else:
+        # The smallest multiplier also makes 0 of every bounded sum.
+        significands = np.where(is_zero, 1 << 30, significands)
+        exponents = np.where(is_zero, -31, exponents)
+        fits = reach < (1 << 30) >> np.maximum(exponents + 1, 0)
+    return np.stack([significands, exponents], axis=1).astype(np.int32) if fits.all() else None
+
+
+def finish_footprint(f: Footprint, m: Struct) -> None:
+    """What pal/scalar/finish.h reads."""
+    form = m.hints[0]
+    f.require(form in (ANY, BOUNDED, COMPACT) and m.channels_per_multiplier > 0)
+    if form == COMPACT:
+        f.require((m.output_bits, m.channels_per_multiplier) == (8, 1))
+    else:
+        f.read(m.bias, m.channels, 4)
+    if m.output_bits != 32:
+        f.read(m.multipliers, 2 * -(-m.channels // m.channels_per_multiplier), 4)

@@ -1,0 +1,9 @@
+/* Cortex-M4, M7 and M33: the DSP instructions. */
+#ifndef PAL_CORTEX_M_M4_H
+#define PAL_CORTEX_M_M4_H
+
+#include "cortex_m/dsp_tiles.h"
+
+#include "scalar/loops.h"
+
+#endif

@@ -1,0 +1,39 @@
+/* What the loops for small cores ask of the compiler. Results never depend on it. */
+#ifndef PAL_SCALAR_COMPILER_H
+#define PAL_SCALAR_COMPILER_H
+
+#include "pal.h"
+
+#define PAL_PRAGMA(text) _Pragma(#text)
+
+#if defined(__clang__)
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define PAL_UNROLL(times) PAL_PRAGMA(unroll times)
+#elif defined(__GNUC__) && __GNUC__ >= 8
+#define PAL_UNROLL(times) PAL_PRAGMA(GCC unroll times)
+#else
+#define PAL_UNROLL(times)
+#endif
+
+#if defined(__GNUC__)
+/* True only where the compiler can tell, so that a shortcut costs no test at run time. */
+#define PAL_KNOWN(condition) (__builtin_constant_p(condition) && (condition))
+/* One copy for all layers, with all the registers to itself. */
+#define PAL_SHARED static __attribute__((noinline, unused))
+/* Keeps loads from being hoisted, and pointers from being split, until registers run out. */
+#define PAL_IN_ORDER() __asm__ __volatile__("" ::: "memory")
+#define PAL_PIN(value) __asm__ __volatile__("" : "+r"(value))
+#define PAL_WORD_ALIGNED(pointer) __builtin_assume_aligned(pointer, 4)
+#else
+#define PAL_KNOWN(condition) 0
+#define PAL_SHARED static
+#define PAL_IN_ORDER() (void)0
+#define PAL_PIN(value) (void)0
+#define PAL_WORD_ALIGNED(pointer) (pointer)
+#endif
+
+PAL_INLINE int32_t pal_item_at(const void *items, int32_t at, int32_t item_bytes) {
+  return item_bytes == 1 ? ((const int8_t *)items)[at] : ((const int16_t *)items)[at];
+}
+
+#endif

@@ -1,0 +1,96 @@
+/* Convolution over patches that are gathered without calls, a word at a time where possible. */
+#ifndef PAL_SCALAR_CONV_H
+#define PAL_SCALAR_CONV_H
+
+#include "portable/conv.h"
+#include "scalar/compiler.h"
+
+#ifdef __ARM_FEATURE_UNALIGNED
+#define PAL_LOADS_UNALIGNED 1
+#else
+#define PAL_LOADS_UNALIGNED 0
+#endif
+
+/* With `is_aligned`, both addresses and the size are multiples of 4. */
+PAL_INLINE void pal_copy_run(uint8_t *to, const uint8_t *from, int32_t bytes, int is_aligned) {
+  int32_t i = 0;
+  if (is_aligned) {
+    PAL_UNROLL(12)
+    for (; i < bytes; i += 4) memcpy(PAL_WORD_ALIGNED(to + i), PAL_WORD_ALIGNED(from + i), 4);
+    return;
+  }
+  for (; PAL_LOADS_UNALIGNED && i + 4 <= bytes; i += 4) memcpy(to + i, from + i, 4);
+  PAL_UNROLL(9)
+  for (; i < bytes; ++i) to[i] = from[i];
+}
+
+PAL_INLINE void pal_scalar_gather(const PalConvParams *p, const uint8_t *image, int32_t top,
+                                  int32_t left, int32_t item_bytes, uint8_t *patch) {
+  const PalWindow *w = &p->window;
+  const int32_t tap_bytes = w->channels * item_bytes, run_bytes = w->x.taps * tap_bytes,
+                pixel_bytes = p->input_pixel_stride * item_bytes,
+                row_bytes = w->x.input * pixel_bytes;
+  const int is_aligned = ((p->input | p->patches | (uint32_t)(tap_bytes | pixel_bytes)) & 3) == 0;
+  const int is_one_run =
+      w->x.dilation == 1 && tap_bytes == pixel_bytes && left >= 0 && left <= w->x.input - w->x.taps;
+  if (is_one_run && top >= 0 && top < w->y.input - (w->y.taps - 1) * w->y.dilation) {
+    const uint8_t *corner = image + top * row_bytes + left * pixel_bytes;
+    PAL_UNROLL(3)
+    for (int32_t tap_y = 0; tap_y < w->y.taps; ++tap_y) {
+      pal_copy_run(patch + tap_y * run_bytes, corner + tap_y * w->y.dilation * row_bytes, run_bytes,
+                   is_aligned);
+    }
+    return;
+  }
+  for (int32_t tap_y = 0; tap_y < w->y.taps; ++tap_y) {
+    const int32_t row = top + tap_y * w->y.dilation;
+    for (int32_t tap_x = 0; tap_x < w->x.taps; ++tap_x, patch += tap_bytes) {
+      const int32_t column = left + tap_x * w->x.dilation;
+      if ((uint32_t)row < (uint32_t)w->y.input && (uint32_t)column < (uint32_t)w->x.input) {
+        pal_copy_run(patch, image + row * row_bytes + column * pixel_bytes, tap_bytes, is_aligned);
+      } else {
+        pal_pad_patch(patch, w->channels, item_bytes, p->matrix.input_zero_point);
+      }
+    }
+  }
+}
+
+PAL_INLINE void pal_scalar_conv(const PalMemory *memory, const PalConvParams *p,
+                                int32_t item_bytes) {
+  const PalWindow *w = &p->window;
+  const uint8_t *image = pal_in(memory, p->input);
+  uint8_t *output = pal_out(memory, p->output);
+  const int32_t pixels = w->batches * w->y.output * w->x.output;
+  const int32_t image_bytes = w->y.input * w->x.input * p->input_pixel_stride * item_bytes;
+  const int is_direct = p->patches == PAL_ABSENT;
+  const int32_t tile = is_direct ? pixels : p->tile;
+  for (int32_t done = 0, y = 0, x = 0; done < pixels; done += tile) {
+    PalRows rows = {image, output + done * p->output_pixel_stride * (p->matrix.output_bits / 8),
+                    PAL_KNOWN(pixels % tile == 0) ? tile : pal_min(tile, pixels - done),
+                    p->input_pixel_stride, p->output_pixel_stride};
+    if (!is_direct) {
+      uint8_t *patches = pal_out(memory, p->patches);
+      for (int32_t i = 0; i < rows.count; ++i) {
+        pal_scalar_gather(p, image, y * w->y.stride - w->y.pad, x * w->x.stride - w->x.pad,
+                          item_bytes, patches + i * p->matrix.depth * item_bytes);
+        if (++x < w->x.output) continue;
+        x = 0;
+        if (++y == w->y.output && done + i + 1 < pixels) y = 0, image += image_bytes;
+      }
+      rows.input = patches;
+      rows.input_stride = p->matrix.depth;
+    }
+    if (item_bytes == 1) {
+      PAL_LOOP_MATRIX_S8(memory, &p->matrix, &rows);
+    } else {
+      PAL_LOOP_MATRIX_S16(memory, &p->matrix, &rows);
+    }
+  }
+}
+
+#undef PAL_LOOP_CONV_S8
+#undef PAL_LOOP_CONV_S16
+#define PAL_LOOP_CONV_S8(memory, p) pal_scalar_conv(memory, p, 1)
+#define PAL_LOOP_CONV_S16(memory, p) pal_scalar_conv(memory, p, 2)
+
+#endif

@@ -1,0 +1,72 @@
+/* The LSTM's cell update with the symmetries of its functions and its powers of two put to use. */
+#ifndef PAL_SCALAR_LSTM_CELL_H
+#define PAL_SCALAR_LSTM_CELL_H
+
+#include "portable/lstm_cell.h"
+#include "scalar/finish.h"
+#include "scalar/interpolation.h"
+
+/* Three times an int16 never reaches the end of the table. */
+PAL_INLINE int32_t pal_gate_sigmoid(int32_t sum) {
+  const int32_t argument = 3 * PAL_SATURATE_S16(sum);
+  const int32_t upper = PAL_INTERPOLATE(argument < 0 ? -argument : argument, 9, 512) >> 10;
+  return argument < 0 ? 32768 - upper : upper;
+}
+
+PAL_INLINE int32_t pal_tanh_of_magnitude(int32_t argument) {
+  const int32_t magnitude = argument < 0 ? -argument : argument;
+  return magnitude >= 255 << 8 ? 32767 : PAL_INTERPOLATE(magnitude, 8, 128 - (1 << 23)) >> 8;
+}
+
+PAL_INLINE int32_t pal_odd_tanh(int32_t argument) {
+  const int32_t upper = pal_tanh_of_magnitude(argument);
+  return argument < 0 ? -upper : upper;
+}
+
+/* For a product of two Q0.15 values and a negative exponent. */
+PAL_INLINE int32_t pal_scale_product(int32_t product, PalMultiplier m) {
+  if (PAL_KNOWN(m.significand == 1 << 30 && m.exponent > -30)) {
+    /* The first rounding is a shift by one bit, which joins the second. */
+    return (product + 2 * (product >> 31) + (1 + (1 << -m.exponent))) >> (1 - m.exponent);
+  }
+  return (PAL_HALVES(product, 2 * (uint32_t)m.significand, product >> 31, ~m.exponent) + 1) >> 1;
+}
+
+PAL_INLINE int pal_scales_down(PalMultiplier m) {
+  return m.exponent < 0 && m.significand >= 1 << 30;
+}
+
+PAL_INLINE void pal_scalar_lstm_cell(const PalLstmCell *update, const int16_t *a, const int16_t *b,
+                                     int16_t *cell, void *hidden, int32_t units,
+                                     int32_t hidden_bytes) {
+  const PalLstmCell u = *update;
+  if (!pal_scales_down(u.forget) || !pal_scales_down(u.input) || !pal_scales_down(u.output)) {
+    pal_portable_lstm_cell(update, a, b, cell, hidden, units, hidden_bytes);
+    return;
+  }
+  const int32_t top = hidden_bytes == 1 ? 127 : 32767;
+  for (int32_t n = 0; n < units; ++n, ++a, ++b) {
+    int32_t kept = pal_scale_product(pal_gate_sigmoid(a[units] + b[units]) * cell[n], u.forget);
+    /* A gate is below 1, so at a scale of 2^-15 or less its product fits. */
+    if (!PAL_KNOWN(u.forget.exponent < -14 ||
+                   (u.forget.exponent == -14 && u.forget.significand == 1 << 30))) {
+      kept = PAL_SATURATE_S16(kept);
+    }
+    const int32_t g = pal_odd_tanh(3 * PAL_SATURATE_S16(a[2 * units] + b[2 * units]));
+    int32_t added = pal_scale_product(pal_gate_sigmoid(a[0] + b[0]) * g, u.input);
+    if (!PAL_KNOWN(u.input.exponent <= -15)) added = PAL_SATURATE_S16(added);
+    const int32_t c = PAL_KNOWN(u.cell_min == -32768 && u.cell_max == 32767)
+                          ? PAL_SATURATE_S16(kept + added)
+                          : pal_clamp(kept + added, u.cell_min, u.cell_max);
+    cell[n] = (int16_t)c;
+    const int32_t squashed = pal_odd_tanh(pal_table_argument(c, u.cell_shift));
+    const int32_t product = pal_gate_sigmoid(a[3 * units] + b[3 * units]) * squashed;
+    pal_store_item(hidden, n, 8 * hidden_bytes,
+                   pal_scale_bounded(product, u.output, u.hidden_zero_point, -top - 1, top));
+  }
+}
+
+#undef PAL_LOOP_LSTM_CELL
+#define PAL_LOOP_LSTM_CELL pal_scalar_lstm_cell
+
+#endif

@@ -1,0 +1,84 @@
+/* The matrix core of the small cores, built on the tiles that were included before it. */
+#ifndef PAL_SCALAR_MATRIX_H
+#define PAL_SCALAR_MATRIX_H
+
+#include "portable/matrix.h"
+#include "scalar/finish.h"
+#include "scalar/tile.h"
+
+/* `count` rows, 1 to `rows`; the last is repeated to fill the tile. Strides are in bytes. */
+PAL_INLINE void pal_multiply_tile(const PalMemory *memory, const PalMatrix *m, const uint8_t *input,
+                                  int32_t input_stride, uint8_t *output, int32_t output_stride,
+                                  int32_t count, int32_t rows, int32_t item_bytes) {
+  const int8_t *weights = pal_in(memory, m->weights);
+  const int32_t depth = m->depth, channels = m->channels, tiled = m->hints[1];
+  const int32_t packed_depth = (depth + PAL_TILE_STEP - 1) & -PAL_TILE_STEP;
+  const int32_t block = rows == 1 ? 64 : 32;
+  int32_t sums[PAL_TILE_ROWS == 3 ? 96 : 64];
+  void *outputs[3];
+  PalTile tile;
+  PAL_UNROLL(3)
+  for (int32_t row = 0; row < rows; ++row) {
+    const int32_t taken = row == 0 || row < count ? row : count - 1;
+    tile.rows[row] = input + taken * input_stride;
+    outputs[row] = output + taken * output_stride;
+  }
+  if (tiled) pal_tile_prepare(memory, m, &tile, rows, item_bytes);
+  for (int32_t first = 0; first < channels; first += block) {
+    const int32_t end =
+        PAL_KNOWN(channels % block == 0) ? first + block : pal_min(first + block, channels);
+    if (tiled >= channels || first < tiled) {
+      pal_tile_sums(m, &tile, rows, item_bytes, weights + first * packed_depth,
+                    pal_min(block, tiled - first), sums);
+    }
+    if (rows == 1 && tiled < channels) {
+      for (int32_t c = pal_max(first, tiled); c < end; ++c) {
+        const int8_t *plain = weights + tiled * packed_depth + (c - tiled) * depth;
+        sums[c - first] = pal_tile_dot(input, plain, depth, item_bytes);
+      }
+    }
+    pal_finish_channels(memory, m, first, end, sums, rows, outputs);
+  }
+}
+
+PAL_INLINE void pal_multiply_rows(const PalMemory *memory, const PalMatrix *m, const PalRows *all,
+                                  int32_t rows, int32_t item_bytes) {
+  const int32_t input_stride = all->input_stride * item_bytes,
+                output_stride = all->output_stride * (m->output_bits / 8), count = all->count;
+  const uint8_t *input = all->input;
+  uint8_t *output = all->output;
+  for (int32_t done = 0; done < count; done += rows) {
+    pal_multiply_tile(memory, m, input + done * input_stride, input_stride,
+                      output + done * output_stride, output_stride,
+                      PAL_KNOWN(count % rows == 0) ? rows : count - done, rows, item_bytes);
+  }
+}
+
+static inline void pal_scalar_matrix_s8(const PalMemory *memory, const PalMatrix *m,
+                                        const PalRows *rows) {
+  if (m->layout == PAL_PLAIN) {
+    pal_portable_matrix_s8(memory, m, rows);
+  } else if (PAL_TILE_ROWS > 1 && m->layout == PAL_MANY_ROWS) {
+    pal_multiply_rows(memory, m, rows, PAL_TILE_ROWS, 1);
+  } else {
+    pal_multiply_rows(memory, m, rows, 1, 1);
+  }
+}
+
+static inline void pal_scalar_matrix_s16(const PalMemory *memory, const PalMatrix *m,
+                                         const PalRows *rows) {
+  if (m->layout == PAL_PLAIN) {
+    pal_portable_matrix_s16(memory, m, rows);
+  } else if (PAL_TILE_ROWS > 1 && m->layout == PAL_MANY_ROWS) {
+    pal_multiply_rows(memory, m, rows, PAL_TILE_ROWS, 2);
+  } else {
+    pal_multiply_rows(memory, m, rows, 1, 2);
+  }
+}
+
+#undef PAL_LOOP_MATRIX_S8
+#undef PAL_LOOP_MATRIX_S16
+#define PAL_LOOP_MATRIX_S8 pal_scalar_matrix_s8
+#define PAL_LOOP_MATRIX_S16 pal_scalar_matrix_s16
+
+#endif

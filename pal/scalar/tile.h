@@ -1,0 +1,38 @@
+/* What a core supplies to scalar/matrix.h: sums of products for a tile of rows and channels.
+ *
+ *   PAL_TILE_ROWS   the rows of a tile in the layout PAL_MANY_ROWS
+ *   PAL_TILE_STEP   the packed depth is a multiple of this
+ *   pal_tile_prepare(memory, m, &tile, rows, item_bytes)
+ *                   whatever is done once for the rows, such as widening them
+ *   pal_tile_sums(m, &tile, rows, item_bytes, weights, channels, sums)
+ *                   sums [channel][row] modulo 2^32, with no zero point and no bias
+ *   pal_tile_dot(row, weights, depth, item_bytes)
+ *                   one such sum, from weights in the plain layout
+ */
+#ifndef PAL_SCALAR_TILE_H
+#define PAL_SCALAR_TILE_H
+
+#include "kernels/matrix.h"
+#include "scalar/compiler.h"
+
+/* Packed layouts. hints[1] channels are in tiles, which may be more than there are; in PAL_ONE_ROW
+ * it may be fewer, and the others follow in the plain layout. */
+enum { PAL_ONE_ROW = 1, PAL_MANY_ROWS = 2 };
+
+typedef struct {
+  const void *rows[3];
+  const void *staged;
+  int32_t total;
+} PalTile;
+
+PAL_INLINE int32_t pal_scalar_dot(const void *row, const int8_t *weights, int32_t depth,
+                                  int32_t item_bytes) {
+  uint32_t sum = 0;
+  PAL_UNROLL(4)
+  for (int32_t k = 0; k < depth; ++k) {
+    sum += (uint32_t)(pal_item_at(row, k, item_bytes) * weights[k]);
+  }
+  return (int32_t)sum;
+}
+
+#endif
