@@ -26,29 +26,32 @@ class Bounds(NamedTuple):
 def output_bounds(m: Matrix, source: Bounds, is_padded: bool, is_depthwise: bool) -> Bounds:
     """Of a layer with constant weights, [channels, taps, input channels] or [taps, channels]."""
     assert isinstance(m.weights, np.ndarray)
-    low, high = source.low - m.input_zero_point, source.high - m.input_zero_point
+    # Doubles hold these sums exactly, and multiply faster than integers.
+    low, high = np.array(source, np.float64) - m.input_zero_point
     if is_padded:
         low, high = np.minimum(low, 0), np.maximum(high, 0)
     # Each term is within |w| * (high - low) / 2 of w * (high + low) / 2.
-    weights = m.weights.astype(np.int16)
+    weights = m.weights.astype(np.float64)
     if is_depthwise:
         middle, reach = weights.sum(0) * (high + low), np.abs(weights).sum(0) * (high - low)
     else:
-        middle = np.einsum("otc,c->o", weights, high + low)
-        reach = np.einsum("otc,c->o", np.abs(weights), high - low)
-    sums = np.stack([middle - reach, middle + reach]) // 2
-    bias = m.bias if isinstance(m.bias, np.ndarray) else np.zeros(1, np.int64)
-    significands, exponents = m.channel_multipliers().astype(np.int64).T
+        middle, reach = (
+            np.einsum("otc,c->o", weights, high + low),
+            np.einsum("otc,c->o", np.abs(weights, out=weights), high - low),
+        )
+    sums = np.array([middle - reach, middle + reach]) / 2
+    if isinstance(m.bias, np.ndarray):
+        sums += m.bias
+    assert m.multipliers is not None
+    significands, exponents = m.multipliers.astype(np.int64).T
     # Scaling keeps the order of sums only as long as nothing wraps.
-    largest = np.abs(sums + bias.astype(np.float64)).max(0)
-    if m.sum_bits == 32:
-        is_ordered = largest * 2.0 ** np.maximum(exponents, 0) < 2**30
-    else:
-        is_ordered = largest * 2.0 ** np.maximum(exponents, -17) < 2**30
+    growth = np.maximum(exponents, 0 if m.sum_bits == 32 else -17)
+    is_ordered = np.abs(sums).max(0) * np.exp2(growth) < 2**30
     scale = _scale if m.sum_bits == 32 else _scale_s64
-    scaled = scale(np.where(is_ordered, sums + bias, 0), significands, exponents)
-    ends = np.clip(scaled + m.output_zero_point, m.output_min, m.output_max)
-    return Bounds(*np.where(is_ordered, ends, [[m.output_min], [m.output_max]]))
+    scaled = scale((sums * is_ordered).astype(np.int64), significands, exponents)
+    ends = np.minimum(np.maximum(scaled + m.output_zero_point, m.output_min), m.output_max)
+    ends[0, ~is_ordered], ends[1, ~is_ordered] = m.output_min, m.output_max
+    return Bounds(*ends)
 
 
 def _scale(sums: Array, significands: Array, exponents: Array) -> Array:

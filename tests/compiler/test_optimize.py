@@ -81,7 +81,7 @@ def test_padding_is_fused(seed, dtype):
         filtered(rng, kind, padded, pick(rng, [5, 16]), taps, **options),
     )
     assert kinds_and_sources(content) == [(kind, (1, 0))]
-    assert_matches(content, rng, tolerance=1e-4)
+    assert_matches(content, rng)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_activation_is_fused_unless_it_rescales(seed, dtype):
         output.quantization.scales[:] *= 0.7
     content = model(first, op(pick(rng, ["RELU", "RELU6"]), [result(first)], [output]))
     assert optimized(content).operators[0].sources == ((0,) if rescales else (0, 1))
-    assert_matches(content, rng, tolerance=1e-4)
+    assert_matches(content, rng)
 
 
 @each_type
@@ -145,7 +145,7 @@ def test_lstm_keeps_no_sequence_if_only_its_last_step_is_read(seed, dtype):
     content = model(lstm, cut)
     is_last = axis != lstm[4]["time_major"] and step != 1
     assert optimized(content).operators[0].options.get("last_step_only", False) == is_last
-    assert_matches(content, rng, tolerance=1e-4)
+    assert_matches(content, rng)
 
 
 def _silence(rng, operator, share):

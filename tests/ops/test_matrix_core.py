@@ -18,7 +18,6 @@ from tests.support.oracles import assert_matches, covers, seeded
 
 each_type = pytest.mark.parametrize("dtype", ["int8", "int16", "float32"])
 each_kind = pytest.mark.parametrize("kind", MAKERS)
-TOLERANCE = 1e-4
 
 
 @covers("FULLY_CONNECTED")
@@ -26,7 +25,7 @@ TOLERANCE = 1e-4
 @seeded
 def test_fully_connected(seed, dtype):
     rng = np.random.default_rng(seed)
-    assert_matches(random_fully_connected(rng, dtype), rng, tolerance=TOLERANCE)
+    assert_matches(random_fully_connected(rng, dtype), rng)
 
 
 @covers("CONV_2D")
@@ -34,7 +33,7 @@ def test_fully_connected(seed, dtype):
 @seeded
 def test_conv(seed, dtype):
     rng = np.random.default_rng(seed)
-    assert_matches(random_conv(rng, dtype), rng, tolerance=TOLERANCE)
+    assert_matches(random_conv(rng, dtype), rng)
 
 
 @covers("DEPTHWISE_CONV_2D")
@@ -42,7 +41,7 @@ def test_conv(seed, dtype):
 @seeded
 def test_depthwise(seed, dtype):
     rng = np.random.default_rng(seed)
-    assert_matches(random_depthwise(rng, dtype), rng, tolerance=TOLERANCE)
+    assert_matches(random_depthwise(rng, dtype), rng)
 
 
 @each_kind

@@ -22,7 +22,7 @@ each_type = pytest.mark.parametrize("dtype", ["int8", "int16", "float32"])
 def test_transpose_conv(seed, dtype):
     rng = np.random.default_rng(seed)
     oracle = run_litert if dtype == "float32" else run_tflm
-    assert_matches(random_transpose_conv(rng, dtype), rng, oracle, tolerance=1e-4)
+    assert_matches(random_transpose_conv(rng, dtype), rng, oracle)
 
 
 @seeded
@@ -46,7 +46,7 @@ def test_transpose_conv_with_an_int16_bias_and_a_shape_given_at_run_time(seed):
 @seeded
 def test_batch_matmul(seed, dtype):
     rng = np.random.default_rng(seed)
-    assert_matches(random_batch_matmul(rng, dtype), rng, tolerance=1e-4)
+    assert_matches(random_batch_matmul(rng, dtype), rng)
 
 
 def test_batch_matmul_rounds_the_product_of_scales_as_the_peer_does():
@@ -64,7 +64,7 @@ def test_batch_matmul_rounds_the_product_of_scales_as_the_peer_does():
 def test_svdf(seed, dtype):
     rng = np.random.default_rng(seed)
     content = random_svdf(rng, dtype)
-    assert_matches(content, random_inputs(rng, read_model(content), 20), tolerance=1e-4)
+    assert_matches(content, random_inputs(rng, read_model(content), 20))
 
 
 def _svdf(source, features, time_scale, bias, state_scale, output_scale):

@@ -109,14 +109,14 @@ def test_hybrid(seed, kind):
     content = MAKERS[kind](rng, "float32", **choices)
     (values,) = random_inputs(rng, read_model(content), 4)
     values[1], values[2], values[3] = 0, np.abs(values[2]), values[3] + 1
-    assert_matches(content, [values], run_litert, tolerance=1e-4)
+    assert_matches(content, [values], run_litert)
 
 
 @pytest.mark.parametrize("make", [layers.random_batch_matmul, layers.random_svdf])
 @seeded
 def test_hybrid_products(seed, make):
     rng = np.random.default_rng(seed)
-    assert_matches(make(rng, "float32", "int8"), rng, run_litert, tolerance=1e-4)
+    assert_matches(make(rng, "float32", "int8"), rng, run_litert)
 
 
 def test_hybrid_batch_matmul_with_two_batch_axes_is_right_where_litert_is_not():

@@ -7,8 +7,8 @@ other layers mix them. What a constant channel adds to those layers goes into th
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
-from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -30,43 +30,74 @@ _LAYERS = ("CONV_2D", "FULLY_CONNECTED", "DEPTHWISE_CONV_2D")
 _CARRIERS = ("AVERAGE_POOL_2D", "MAX_POOL_2D", "RESHAPE", "SQUEEZE", "EXPAND_DIMS")
 
 
-@dataclass(eq=False)
 class _Channels:
     """One set of channels. The last axis of each of `tensors` holds it, once or repeatedly."""
 
-    is_kept: Array
-    tensors: list[Tensor] = field(default_factory=list)
+    def __init__(self, count: int, is_kept: bool) -> None:
+        self.is_kept = np.full(count, is_kept)
+        self.tensors: list[Tensor] = []
 
 
-@dataclass(eq=False)
 class _Layer:
     """Its weights are [outputs, taps, inputs], or [taps, channels] if `reads` is `writes`."""
 
-    node: Operands
-    matrix: Matrix
-    weights: Array
-    reads: _Channels
-    writes: _Channels
-    is_foldable: Array
-    """For each input channel, whether every tap always sees the value in `values`."""
-    values: Array
+    def __init__(self, node: Operands, weights: Array, reads: _Channels, writes: _Channels) -> None:
+        self.node = node
+        self.weights = weights
+        self.reads = reads
+        self.writes = writes
+        self.folded: tuple[Array, Array] | None = None
+        """Which input channels show every tap one value, and what that is, less the zero point."""
+
+    @functools.cached_property
+    def matrix(self) -> Matrix:
+        layer = layer_of(self.node)
+        bias = None if layer.bias is None or layer.bias.data is None else layer.bias.data.ravel()
+        return numbers_of(self.node, layer)._replace(weights=self.weights, bias=bias)
+
+    def follow(self, bounds: Bounds | None) -> Bounds | None:
+        """From the input's bounds to the output's. None stands for no constant channel."""
+        is_depthwise = self.reads is self.writes
+        if bounds is None:
+            # Bounds take time, and only pay in a layer that shows signs of dead channels.
+            if self.weights.any(0 if is_depthwise else (1, 2)).all():
+                return None
+            bounds = Bounds.of_type(self.matrix.dtype, self.reads.is_kept.size)
+        is_padded = self.node.kind != "FULLY_CONNECTED" and _is_padded(filter_window(self.node))
+        values = bounds.low - self.matrix.input_zero_point
+        is_constant = bounds.low == bounds.high
+        self.folded = is_constant & (values == 0) if is_padded else is_constant, values
+        bounds = output_bounds(self.matrix, bounds, is_padded, is_depthwise)
+        return bounds if (bounds.low == bounds.high).any() else None
 
 
 @graph_pass("optimize", order=30)
 def prune_channels(graph: Graph, settings: Settings) -> None:
     """Float layers are left alone, since their sums depend on the order of the terms."""
     for subgraph in graph.subgraphs:
-        survey = _Survey(subgraph, settings)
-        for layer in reversed(survey.layers):
-            if layer.reads is not layer.writes:
-                _choose_channels(layer)
-        for layer in survey.layers:
-            if not (layer.reads.is_kept.all() and layer.writes.is_kept.all()):
-                _shrink(layer)
-        for channels in survey.made:
+        try:
+            survey = _Survey(subgraph, settings)
+            for layer in reversed(survey.layers):
+                if layer.reads is not layer.writes:
+                    _choose_channels(layer)
+            smaller = {channels for channels in survey.made if not channels.is_kept.all()}
+            shrunk = [
+                (layer.node.op, _shrunk(layer))
+                for layer in survey.layers
+                if layer.reads in smaller or layer.writes in smaller
+            ]
+        except LuciError:
+            return  # The lowering refuses the model, and says where.
+        # Other operators may share the old weights and biases.
+        for op, operands in shrunk:
+            op.inputs[1:] = map(subgraph.add_tensor, operands)
+        for channels in smaller:
+            kept = int(np.count_nonzero(channels.is_kept))
             for tensor in channels.tensors:
-                repeats = tensor.shape[-1] // channels.is_kept.size
-                tensor.shape = (*tensor.shape[:-1], repeats * int(channels.is_kept.sum()))
+                tensor.shape = (
+                    *tensor.shape[:-1],
+                    tensor.shape[-1] // channels.is_kept.size * kept,
+                )
 
 
 class _Survey:
@@ -75,7 +106,7 @@ class _Survey:
     def __init__(self, subgraph: Subgraph, settings: Settings) -> None:
         self.layers: list[_Layer] = []
         self.made: list[_Channels] = []
-        self._known: dict[Tensor, tuple[_Channels, Bounds]] = {}
+        self._known: dict[Tensor, tuple[_Channels, Bounds | None]] = {}
         readers = Counter(i for op in subgraph.operators for i in op.inputs)
         readers.update(subgraph.outputs)
         for op in subgraph.operators:
@@ -90,12 +121,7 @@ class _Survey:
         """Returns whether the operator can do without some of its input's channels."""
         if node.kind in _CARRIERS:
             return self._follow_carrier(node)
-        if node.kind not in _LAYERS or node.input().dtype not in ("int8", "int16"):
-            return False
-        try:
-            return self._follow_layer(node)
-        except LuciError:
-            return False  # The lowering refuses it, and says where.
+        return node.kind in _LAYERS and self._follow_layer(node)
 
     def _follow_carrier(self, node: Operands) -> bool:
         source, output = node.input(), node.output()
@@ -106,45 +132,38 @@ class _Survey:
             return False
         is_clamped = node.option("fused_activation_function", "NONE") != "NONE"
         if is_clamped or (source.scale, source.zero_point) != (output.scale, output.zero_point):
-            bounds = Bounds.of_type(output.dtype, channels.is_kept.size)
+            bounds = None
         self._record(output, channels, bounds)
         return True
 
     def _follow_layer(self, node: Operands) -> bool:
-        layer = layer_of(node)
-        source, weights, bias = layer.source, layer.weights.data, layer.bias
-        is_constant = all(
-            t.data is not None and not t.is_variable for t in (layer.weights, bias) if t
-        )
-        if weights is None or not is_constant or layer.weights.dtype != "int8" or not source.size:
+        source, weights, bias = node.input(), node.input(1), node.optional(2)
+        if source.dtype not in ("int8", "int16") or weights.dtype != "int8" or weights.zero_point:
             return False
-        matrix = numbers_of(node, layer)
-        is_depthwise, is_dense = node.kind == "DEPTHWISE_CONV_2D", node.kind == "FULLY_CONNECTED"
-        width = weights.shape[-1]
+        if weights.data is None or any(
+            t.data is None or t.is_variable for t in (weights, bias) if t
+        ):
+            return False
+        is_depthwise, width = node.kind == "DEPTHWISE_CONV_2D", weights.shape[-1]
         # Groups and depth multipliers tie channels together.
-        if matrix.weights_zero_point or not (is_dense or width == source.shape[-1]):
+        if not weights.size or (node.kind != "FULLY_CONNECTED" and width != source.shape[-1]):
             return False
-        channels, bounds = self._known.get(source) or (None, None)
-        count = channels.is_kept.size if channels else 0
+        reads, bounds = self._known.get(source) or (None, None)
+        count = reads.is_kept.size if reads else 0
         is_followed = count == width if is_depthwise else count > 0 and width % count == 0
-        if channels is None or bounds is None or not is_followed:
-            channels, bounds = _Channels(np.ones(width, bool)), Bounds.of_type(source.dtype, width)
-            count = width
-        weights = weights.reshape((-1, count) if is_depthwise else (layer.channels, -1, count))
-        biases = None if bias is None or bias.data is None else bias.data.reshape(-1)
-        matrix = matrix._replace(weights=weights, bias=biases)
-        is_padded = not is_dense and _is_padded(filter_window(node))
-        values = bounds.low - matrix.input_zero_point
-        is_foldable = (bounds.low == bounds.high) & ((values == 0) | (not is_padded))
-        writes = channels
-        if not is_depthwise:
-            writes = _Channels(np.zeros(layer.channels, bool))
-            self.made.append(writes)
-        self.layers.append(_Layer(node, matrix, weights, channels, writes, is_foldable, values))
-        self._record(layer.output, writes, output_bounds(matrix, bounds, is_padded, is_depthwise))
+        if reads is None or not is_followed:
+            reads, bounds, count = _Channels(width, is_kept=True), None, width
+        if is_depthwise:
+            layer = _Layer(node, weights.data.reshape(-1, count), reads, reads)
+        else:
+            self.made.append(_Channels(weights.shape[0], is_kept=False))
+            grid = weights.data.reshape(weights.shape[0], -1, count)
+            layer = _Layer(node, grid, reads, self.made[-1])
+        self.layers.append(layer)
+        self._record(node.output(), layer.writes, layer.follow(bounds))
         return is_followed
 
-    def _record(self, tensor: Tensor, channels: _Channels, bounds: Bounds) -> None:
+    def _record(self, tensor: Tensor, channels: _Channels, bounds: Bounds | None) -> None:
         channels.tensors.append(tensor)
         self._known[tensor] = channels, bounds
 
@@ -159,31 +178,30 @@ def _is_padded(window: Window) -> bool:
 def _choose_channels(layer: _Layer) -> None:
     """All readers of the layer's output have said what they need; now it says what it needs."""
     is_kept = layer.writes.is_kept
-    count = int(is_kept.sum())
-    is_kept[np.flatnonzero(~is_kept)[: -count % _CHANNEL_MULTIPLE if count else 1]] = True
-    layer.reads.is_kept |= layer.weights[is_kept].any((0, 1)) & ~layer.is_foldable
+    count = np.count_nonzero(is_kept)
+    if spare := -count % _CHANNEL_MULTIPLE if count else 1:
+        is_kept[np.flatnonzero(~is_kept)[:spare]] = True
+    is_read = layer.weights[is_kept].any((0, 1))
+    layer.reads.is_kept |= is_read & ~layer.folded[0] if layer.folded else is_read
 
 
-def _shrink(layer: _Layer) -> None:
-    node, inputs, outputs = layer.node, layer.reads.is_kept, layer.writes.is_kept
-    old = node.input(1)
-    bias_type = f"int{layer.matrix.sum_bits}"
-    bias = layer.matrix.bias
-    bias = bias[outputs] if isinstance(bias, np.ndarray) else np.zeros(outputs.sum(), bias_type)
+def _shrunk(layer: _Layer) -> tuple[Tensor, Tensor]:
+    """Its new weights and bias."""
+    inputs, outputs, old = layer.reads.is_kept, layer.writes.is_kept, layer.node.input(1)
+    bias, bias_type = layer.matrix.bias, f"int{layer.matrix.sum_bits}"
+    bias = (bias if isinstance(bias, np.ndarray) else np.zeros(outputs.size, bias_type))[outputs]
     if layer.reads is layer.writes:
         data = layer.weights.compress(inputs, 1).reshape(*old.shape[:-1], -1)
     else:
         rows = layer.weights[outputs]
-        # A channel that goes is constant, or else has zero weights. This wraps as the sums do.
-        bias = bias + np.einsum("otc,c->o", rows, layer.values * ~inputs).astype(bias_type)
+        if layer.folded:
+            # A channel that goes is constant, or else has zero weights. This wraps as the sums do.
+            bias += (rows @ (layer.folded[1] * ~inputs)).sum(1).astype(bias_type)
         data = rows.compress(inputs, 2).reshape(len(rows), *old.shape[1:-1], -1)
     quantization = old.quantization
     if quantization is not None and quantization.scales.size > 1:
-        scales, zero_points = quantization.scales[outputs], quantization.zero_points[outputs]
-        quantization = Quantization(scales, zero_points, channel_axis(node.kind))
-        if scales.size == 1:
-            quantization = Quantization.of(scales)
-    # Other operators may share the old tensors.
-    weights = replace(old, shape=data.shape, data=data, quantization=quantization)
-    biases = Tensor(f"{old.name} bias", bias_type, bias.shape, data=bias)
-    node.op.inputs[1:] = map(node.subgraph.add_tensor, (weights, biases))
+        scales = quantization.scales[outputs]
+        axis = channel_axis(layer.node.kind)
+        quantization = Quantization(scales, np.zeros(scales.size, np.int64), axis)
+    weights = Tensor(old.name, old.dtype, data.shape, quantization, data)
+    return weights, Tensor(f"{old.name} bias", bias_type, bias.shape, data=bias)
