@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.layers import pick
+from tests.support.lstms import random_lstm_operator
 from tests.support.making import const, model, op, random_values, tensor
 from tests.support.oracles import assert_matches, covers, run_litert, run_tflm, seeded
 from tests.support.pointwise import every_value, like, operand, oracle_for, random_shape
@@ -188,3 +189,11 @@ def test_cast(dtype, to):
     } and to != "bool"
     content = model(op("CAST", [tensor([70], dtype)], [tensor([70], to)]))
     assert_matches(content, [x], run_tflm if in_tflm else run_litert, tolerance=0)
+
+
+def test_state_that_a_dequantize_zeroes_carries_on_between_invokes():
+    rng = np.random.default_rng(0)
+    lstm = random_lstm_operator(rng, "float32")
+    states = [t for t in lstm[1] if t is not None and t.is_variable]
+    zeroing = [op("DEQUANTIZE", [const(np.zeros(t.shape), "float16")], [t]) for t in states]
+    assert_matches(model(*zeroing, lstm), rng, run_litert)
