@@ -49,10 +49,9 @@ def unit(job: Job, extras: Sequence[str] = ()) -> str:
     """The text of NAME.c, ending with `extras`."""
     name, program, plan = job.name, job.program, job.program.plan
     target = target_named(plan.target)
+    host_calls = [call.host_call for call in plan.steps]
     body = [
-        *dict.fromkeys(
-            c.host_call.c_source for c in plan.steps if isinstance(c.host_call, WrittenInC)
-        ),
+        *dict.fromkeys(own.c_source for own in host_calls if isinstance(own, WrittenInC)),
         _constants(job, max(16, target.alignment)),
         _function("LUCI_STAGE luci_reset", plan, plan.reset),
         *(_stage(program, number, stage) for number, stage in enumerate(program.stages)),

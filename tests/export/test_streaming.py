@@ -41,13 +41,14 @@ def run_in_steps(graph, samples, reset):
         ("keras_lstm_float_io_int8", 6),
         ("lstm_int16x8_stacked_dense", 12),
         ("digits_keras2_gru", 8),
+        ("keras_while_stateful_float32", 4),
         ("keras_while_lstm_sequences_float32", 7),
     ],
 )
 def test_recorded_case(name, steps):
     case = Case(name)
-    # A loop starts each sequence afresh, while a fused LSTM carries its state on.
-    reset = "WHILE" in case.info["operators"]
+    # A loop starts each sequence afresh, unless it is stateful, as a fused LSTM always is.
+    reset = "WHILE" in case.info["operators"] and "stateful" not in name
     timeline, outputs = run_in_steps(read_model(case.model_path), case.inputs, reset)
     assert timeline.steps == (steps or case.inputs[0].shape[2])
     case.check(outputs)
@@ -139,9 +140,16 @@ def test_a_keras_loop():
         ("kws_int8", "no fused LSTM"),
         ("keras_lstm_bidirectional_float32", "REVERSE_V2.* needs the whole sequence"),
         ("digits_keras3_conv_lstm", "CONV_2D.* needs the whole sequence"),
-        ("keras_while_stateful_float32", "cannot take one step at a time"),
     ],
 )
 def test_refusal_names_the_cause(name, cause):
     with pytest.raises(UnsupportedError, match=f"cannot stream: .*{cause}"):
         export_model(Case(name).model_path, streaming=True)
+
+
+@needs_corpus
+def test_a_variable_that_is_more_than_a_loops_state_is_refused():
+    graph = read_model(Case("keras_while_stateful_float32").model_path)
+    graph.main.outputs += next(o for o in graph.main.operators if o.kind == "READ_VARIABLE").outputs
+    with pytest.raises(UnsupportedError, match=r"READ_VARIABLE.* cannot take one step"):
+        streamed(graph, Settings())

@@ -58,8 +58,8 @@ def streamed(graph: Graph, settings: Settings) -> tuple[Graph, Settings, Timelin
             for op in rewrite.pending:
                 rewrite.take(op, stream_operator)
             output_axes = rewrite.finish()
-        except CannotStream as cause:
-            causes.append(str(cause))
+        except CannotStream as refusal:
+            causes.append(str(refusal))
             continue
         input_axes = [streams[i].axis if i in streams else None for i in main.inputs]
         timeline = Timeline(next(iter(streams.values())).steps, input_axes, output_axes)

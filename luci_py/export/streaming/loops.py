@@ -58,6 +58,7 @@ class _Loop:
         self.condition = r.graph.subgraphs[op.options.get("cond_subgraph_index", 0)]
         ends = [*enumerate(zip(self.body.inputs, self.body.outputs, strict=True))]
         self.fixed = [p for p, (taken, given) in ends if taken == given]
+        self.stored = [p for p, i in enumerate(op.inputs) if i in r.variables.values]
         self.initial = [r.main.tensors[index].data for index in op.inputs]
         self.steps = next(r.streams[i].steps for i in op.inputs if i in r.streams)
         self.counters = [
@@ -124,7 +125,8 @@ class _Loop:
         return (
             [x is not None and bool(x) for x in goes_on] == [True] * self.steps + [False]
             and all(self._counts(body.outputs[p], 1) for p in self.counters)
-            and all(self.initial[p] is not None for p in self._carried())
+            and all(self.initial[p] is not None or p in self.stored for p in self._carried())
+            and set(self.stored) <= set(self._carried())
             and all(
                 p in self.fixed and r.streams[i] == Stream(0, r.shape(i)[0]) == (0, self.steps)
                 for p, i in enumerate(op.inputs)
@@ -136,7 +138,7 @@ class _Loop:
 
     def emit(self) -> None:
         r, op, body = self.r, self.op, self.body
-        outer = {ABSENT: ABSENT} | {body.inputs[p]: op.inputs[p] for p in self.fixed}
+        outer = {ABSENT: ABSENT} | {body.inputs[p]: op.inputs[p] for p in self.fixed + self.stored}
 
         def placed(index: int) -> int:
             if index not in outer:
@@ -152,7 +154,7 @@ class _Loop:
             r.emit(Operator(kind, inputs, outputs, options, is_custom=True, sources=op.sources))
 
         read = {*body.outputs, *(index for inner in self.work for index in inner.inputs)}
-        remembered = [p for p in self._carried() if body.inputs[p] in read]
+        remembered = [p for p in self._carried() if body.inputs[p] in read - outer.keys()]
         for p in remembered:
             memory(RECALL, p, [], [placed(body.inputs[p])])
         for inner in self.work:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from luci_py.compiler import Settings
 from luci_py.compiler.support import entry_for
 from luci_py.export.streaming.memories import WINDOW
+from luci_py.export.streaming.stateful import loop_variables
 from luci_py.graph import Array, Graph, Operator, Shape, Tensor
 
 RECURRENT = ("UNIDIRECTIONAL_SEQUENCE_LSTM", "WHILE")
@@ -44,6 +45,7 @@ class Rewrite:
         self.streams = dict(inputs)
         self.late: dict[int, str] = {}
         """Tensors that are right only at the last step, and why."""
+        self.variables = loop_variables(self.main, self.pending)
         self._settings = settings
         self._head: list[Operator] = []
         self._stale: set[int] = set()
@@ -64,6 +66,9 @@ class Rewrite:
     def take(self, op: Operator, rule: Callable[[Rewrite, Operator], bool]) -> None:
         """Place the next operator. `rule` emits it and returns True if it can go step by step."""
         self._require_fresh(op.inputs, _title(op))
+        if op in self.variables.operators:
+            self.emit(op)
+            return
         causes = [self.late[i] for i in op.inputs if i in self.late]
         is_streamed = any(i in self.streams for i in op.inputs)
         if is_streamed and not causes and not op.is_custom and rule(self, op):
