@@ -11,7 +11,7 @@ from luci_py.limits import Limits
 from luci_py.runtime.session import Session
 from tests.support.corpus import Case, needs_corpus
 from tests.support.making import const, op, random_values, subgraph, tensor
-from tests.support.moving import by_numpy, each_type, ints, maker
+from tests.support.moving import by_numpy, each_type, ints, maker, seeded_in_each_type
 from tests.support.oracles import assert_matches, covers, run_litert, run_tflm, seeded
 
 
@@ -59,8 +59,7 @@ def assert_matches_in_any_layout(content, inputs, oracle):
 
 
 @covers("WHILE")
-@each_type
-@seeded
+@seeded_in_each_type
 def test_values_that_swap_and_alias(seed, dtype):
     rng = np.random.default_rng(seed)
     like, turns = maker(rng, dtype), int(rng.integers(5))

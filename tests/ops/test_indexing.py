@@ -5,7 +5,14 @@ import pytest
 
 from luci_py.errors import InvokeError, UnsupportedError
 from tests.support.making import const, model, op, random_quantization, random_values, tensor
-from tests.support.moving import assert_moves, compiled, each_type, ints, maker, random_shape
+from tests.support.moving import (
+    assert_moves,
+    compiled,
+    ints,
+    maker,
+    random_shape,
+    seeded_in_each_type,
+)
 from tests.support.oracles import assert_matches, covers, run_litert, seeded
 
 SAMPLES = 3
@@ -16,8 +23,7 @@ def values(rng, shape, dtype):
 
 
 @covers("GATHER")
-@each_type
-@seeded
+@seeded_in_each_type
 def test_gather(seed, dtype):
     rng = np.random.default_rng(seed)
     like, shape = maker(rng, dtype), random_shape(rng)
@@ -39,8 +45,7 @@ def test_gather(seed, dtype):
 
 
 @covers("GATHER_ND")
-@each_type
-@seeded
+@seeded_in_each_type
 def test_gather_nd(seed, dtype):
     rng = np.random.default_rng(seed)
     like, shape, outer = (
@@ -84,8 +89,7 @@ def random_window(rng):
 
 
 @covers("DYNAMIC_UPDATE_SLICE")
-@each_type
-@seeded
+@seeded_in_each_type
 def test_dynamic_update_slice(seed, dtype):
     rng = np.random.default_rng(seed)
     like, (shape, size, corners, corner) = maker(rng, dtype), random_window(rng)

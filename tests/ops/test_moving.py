@@ -15,6 +15,7 @@ from tests.support.moving import (
     ints,
     maker,
     random_shape,
+    seeded_in_each_type,
 )
 from tests.support.oracles import assert_matches, covers, run_litert, run_tflm, seeded
 
@@ -34,8 +35,7 @@ def signed(rng, axis, rank):
 
 
 @covers("RESHAPE", "EXPAND_DIMS", "SQUEEZE")
-@each_type
-@seeded
+@seeded_in_each_type
 def test_reshapes(seed, dtype):
     rng = np.random.default_rng(seed)
     shape = random_shape(rng, longest=3)
@@ -68,8 +68,7 @@ def test_reshapes(seed, dtype):
 
 
 @covers("SLICE")
-@each_type
-@seeded
+@seeded_in_each_type
 def test_slice(seed, dtype):
     rng = np.random.default_rng(seed)
     shape = random_shape(rng, rng.integers(1, 6))
@@ -109,8 +108,7 @@ def random_index(rng, length):
 
 
 @covers("STRIDED_SLICE")
-@each_type
-@seeded
+@seeded_in_each_type
 def test_strided_slice(seed, dtype):
     rng = np.random.default_rng(seed)
     shape = random_shape(rng)
@@ -139,8 +137,7 @@ def test_strided_slice_with_an_end_that_is_an_offset():
 
 
 @covers("TRANSPOSE", "REVERSE_V2")
-@each_type
-@seeded
+@seeded_in_each_type
 def test_transpose_and_reverse(seed, dtype):
     rng = np.random.default_rng(seed)
     shape = random_shape(rng, rng.integers(1, 6))
@@ -161,8 +158,7 @@ def test_transpose_and_reverse(seed, dtype):
 
 
 @covers("BROADCAST_TO", "TILE")
-@each_type
-@seeded
+@seeded_in_each_type
 def test_broadcast_and_tile(seed, dtype):
     rng = np.random.default_rng(seed)
     wanted = random_shape(rng)
@@ -181,8 +177,7 @@ def test_broadcast_and_tile(seed, dtype):
 
 
 @covers("CONCATENATION", "PACK")
-@each_type
-@seeded
+@seeded_in_each_type
 def test_joins(seed, dtype):
     rng = np.random.default_rng(seed)
     like, shape, count = maker(rng, dtype), random_shape(rng), int(rng.integers(1, 5))
@@ -214,8 +209,7 @@ def test_concatenation_rescales_int8():
 
 
 @covers("SPLIT", "SPLIT_V", "UNPACK")
-@each_type
-@seeded
+@seeded_in_each_type
 def test_divisions(seed, dtype):
     rng = np.random.default_rng(seed)
     like, shape, count = maker(rng, dtype), list(random_shape(rng)), int(rng.integers(1, 4))
@@ -249,8 +243,7 @@ def test_divisions(seed, dtype):
 
 
 @covers("PAD", "PADV2")
-@each_type
-@seeded
+@seeded_in_each_type
 def test_pad(seed, dtype):
     rng = np.random.default_rng(seed)
     like, shape = maker(rng, dtype), random_shape(rng)
@@ -270,8 +263,7 @@ def test_pad(seed, dtype):
 
 
 @covers("MIRROR_PAD")
-@each_type
-@seeded
+@seeded_in_each_type
 def test_mirror_pad(seed, dtype):
     rng = np.random.default_rng(seed)
     shape, mode = random_shape(rng), str(rng.choice(["reflect", "symmetric"]))
@@ -289,8 +281,7 @@ def test_mirror_pad(seed, dtype):
 
 
 @covers("FILL", "ZEROS_LIKE")
-@each_type
-@seeded
+@seeded_in_each_type
 def test_fills(seed, dtype):
     rng = np.random.default_rng(seed)
     shape, like = random_shape(rng), maker(rng, dtype)
@@ -323,8 +314,7 @@ def test_broadcast_args(seed, dtype):
 
 
 @covers("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")
-@each_type
-@seeded
+@seeded_in_each_type
 def test_depth_and_space(seed, dtype):
     rng = np.random.default_rng(seed)
     (n, h, w, c), block = random_shape(rng, 4, 3), int(rng.integers(1, 4))
@@ -347,8 +337,7 @@ def test_depth_and_space(seed, dtype):
 
 
 @covers("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND")
-@each_type
-@seeded
+@seeded_in_each_type
 def test_batch_and_space(seed, dtype):
     rng = np.random.default_rng(seed)
     like, count = maker(rng, dtype), int(rng.integers(1, 4))

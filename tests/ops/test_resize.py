@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.making import model, op, tensor
-from tests.support.moving import by_numpy, each_type, ints, maker, random_shape
+from tests.support.moving import by_numpy, ints, maker, random_shape, seeded_in_each_type
 from tests.support.oracles import assert_matches, covers, run_litert, run_tflm, seeded
 
 
@@ -27,8 +27,7 @@ def test_bilinear(seed, dtype):
 
 
 @covers("RESIZE_NEAREST_NEIGHBOR")
-@each_type
-@seeded
+@seeded_in_each_type
 def test_nearest_neighbour(seed, dtype):
     rng = np.random.default_rng(seed)
     make, shape = random_resize(rng, "RESIZE_NEAREST_NEIGHBOR")

@@ -9,8 +9,8 @@ from luci_py.formats import read_model, serialize
 from luci_py.graph import Graph, Signature
 from luci_py.runtime.session import Session
 from tests.support.making import const, op, random_values, subgraph, tensor
-from tests.support.moving import compiled, each_type, ints, maker
-from tests.support.oracles import assert_matches, covers, run_tflm, seeded
+from tests.support.moving import compiled, ints, maker, seeded_in_each_type
+from tests.support.oracles import assert_matches, covers, run_tflm
 
 
 def handle(name="memory"):
@@ -24,8 +24,7 @@ def initialiser(value):
 
 
 @covers("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE")
-@each_type
-@seeded
+@seeded_in_each_type
 def test_a_delay_line(seed, dtype):
     rng = np.random.default_rng(seed)
     like, (variable, named) = maker(rng, dtype), handle()

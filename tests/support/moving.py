@@ -2,14 +2,21 @@
 
 import numpy as np
 import pytest
+from hypothesis import settings
 
 from luci_py.formats import read_model
 from luci_py.ops.registry import ANY_TYPE
 from luci_py.runtime.session import Session
 from tests.support.making import const, model, random_inputs, random_quantization, tensor
-from tests.support.oracles import assert_matches
+from tests.support.oracles import assert_matches, seeded
 
 each_type = pytest.mark.parametrize("dtype", ANY_TYPE.split())
+
+
+def seeded_in_each_type(test):
+    """Moving bytes differs little between types, so the nine share about twice the usual seeds."""
+    fewer = settings(max_examples=max(3, settings().max_examples // 5))
+    return each_type(fewer(seeded(test)))
 
 
 def ints(values):
