@@ -1,0 +1,30 @@
+"""Any kernel can go into an export."""
+
+import pytest
+
+from luci_py.export import TARGETS
+from luci_py.export.sources import kernel_source
+from luci_py.export.toolchain import Toolchain
+from luci_py.plan.native import kernels
+from luci_py.plan.target import target_named
+from tests.export.host import CLANG, STRICT, needs, run
+
+UNUSED = ["-Wno-unused-function", "-Wno-unused-const-variable"]
+
+
+@needs("cc")
+def test_each_family_stands_alone(tmp_path):
+    for family, name in {k.family: k.name for k in kernels().values()}.items():
+        (tmp_path / f"{family}.c").write_text(
+            kernel_source(target_named("portable"), [name]) + "\n"
+        )
+    run("cc", "-std=c99", *STRICT, *UNUSED, "-fsyntax-only", *tmp_path.glob("*.c"))
+
+
+@needs(CLANG, "arm-none-eabi-gcc", "riscv64-unknown-elf-gcc")
+@needs("qemu-system-arm", "qemu-system-riscv32")
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("core", TARGETS[1:])
+def test_all_kernels_draw_no_warning_on_a_core(core, compiler, tmp_path):
+    (tmp_path / "all.c").write_text(kernel_source(target_named(core), kernels()) + "\n")
+    assert Toolchain(core, compiler, tmp_path, 300).compile("all.c", UNUSED) == ""
