@@ -99,7 +99,7 @@ def _show(model: str, result: Emulation) -> None:
     if result.matches:
         how = "bit-exact with" if result.bit_exact else "within the float tolerance of"
         common.say(f"PASS: {how} the desktop on {samples}", fg="green")
-    elif result.bit_exact:
+    elif result.self_test:
         common.say(f"FAIL: the self-test returned {result.self_test}", fg="red")
     else:
-        common.say(f"FAIL: it differs from the desktop on {samples} or in the self-test", fg="red")
+        common.say(f"FAIL: it differs from the desktop on {samples}", fg="red")

@@ -11,6 +11,7 @@ import numpy as np
 
 from luci_py.compiler import start_machine
 from luci_py.errors import InvokeError, LimitError
+from luci_py.export.c_text import real
 from luci_py.export.header import c_type
 from luci_py.export.program import Program
 from luci_py.graph import Array
@@ -24,13 +25,14 @@ static int32_t luci_noise(uint32_t at, uint32_t seed) {
   return (int32_t)(value >> 16);
 }"""
 
-_FLOAT_STEP = 2.0**-15
+# No power of two: Clang 22 miscompiles that product for Helium, as a fixed-point conversion.
+_FLOAT_STEP = np.float32(3e-5)
 # An invoke on noise may take this many times the work of going through each step once.
 _LOOP_ALLOWANCE = 100_000
 
 
 class Noise(NamedTuple):
-    """low + (16 random bits & mask), times 2^-15 in a float."""
+    """low + (16 random bits & mask), times `_FLOAT_STEP` in a float."""
 
     low: int
     mask: int
@@ -41,13 +43,13 @@ class Noise(NamedTuple):
         value = (at + np.uint32(seed * 0x9E37 % 2**32)) * np.uint32(0x9E3779B1)
         value = (value ^ value >> np.uint32(15)) * np.uint32(0x85EBCA77)
         whole = self.low + ((value >> np.uint32(16)).astype(np.int64) & self.mask)
-        scaled = whole * _FLOAT_STEP if slot.dtype == "float32" else whole
+        scaled = whole.astype(np.float32) * _FLOAT_STEP if slot.dtype == "float32" else whole
         return np.asarray(scaled).astype(slot.dtype).reshape(slot.shape)
 
     def c_element(self, slot: Slot, seed: str) -> str:
         """The expression for element `i` of that input."""
         value = f"({c_type(slot)})({self.low} + (luci_noise(i, {seed}) & {self.mask}))"
-        return f"{value} / 32768.0f" if slot.dtype == "float32" else value
+        return f"{value} * {real(float(_FLOAT_STEP))}" if slot.dtype == "float32" else value
 
 
 def _choices(dtype: str) -> tuple[Noise, Noise, Noise]:

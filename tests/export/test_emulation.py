@@ -62,6 +62,12 @@ def test_a_float_model_is_within_its_tolerance():
     assert (result.matches, result.self_test, result.warnings) == (True, 0, "")
 
 
+@needs_corpus
+def test_float_noise_survives_vectorising_for_helium():
+    result = emulate_model(Case("keras_while_stateful_float32").model_path, target="cortex-m55")
+    assert (result.matches, result.self_test) == (True, 0)
+
+
 def test_an_integer_image_has_no_floating_point_heap_or_unused_self_test(tmp_path):
     emulate_model(GESTURES, target="cortex-m0plus", keep=tmp_path)
     whole, alone = (run("arm-none-eabi-nm", tmp_path / f) for f in ("firmware.elf", "alone.elf"))
