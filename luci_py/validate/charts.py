@@ -14,17 +14,18 @@ WIDTH, HEIGHT = 400, 156
 
 _MOST_COLUMNS = 100
 _MOST_RANGES = 16
+_MOST_PERCENT = 500
 _HEAT_STOPS = (0, 10, 20, 30, 40)
 _HEAT_COLOURS = ((127, 20, 40), (215, 72, 56), (246, 170, 100), (250, 232, 196), (226, 238, 240))
 
 
 class Lines(NamedTuple):
-    """SQNR against time."""
+    """Error against time."""
 
     points: dict[str, str]
     """By name, the `points` of a polyline."""
-    levels: list[tuple[float, int]]
-    """The y and the decibels of each grid line."""
+    levels: list[tuple[float, str]]
+    """The y and the label of each grid line."""
     ticks: list[tuple[float, int]]
 
 
@@ -62,23 +63,27 @@ def ticks(steps: int) -> list[tuple[float, int]]:
 
 
 def lines(series: dict[str, list[float]]) -> Lines:
-    """The axis always reaches from 0 to 40 dB, so that reports can be compared by eye."""
-    values = np.clip(np.concatenate([*series.values()]), -20, 80)
-    low = min(0, 10 * math.floor(values.min() / 10))
-    high = max(40, 10 * math.ceil(values.max() / 10))
+    """Plot SQNRs as the error's share of the signal, on an axis that fits the largest."""
+
+    def percent(sqnr_db: float) -> float:
+        return min(max(100 * math.pow(10, -sqnr_db / 20), 1e-3), _MOST_PERCENT)
+
+    steps, peak = max(map(len, series.values())), percent(min(map(min, series.values())))
+    stride = next(m * 10.0**e for e in range(-4, 4) for m in (1, 2, 5) if m * 10.0**e * 5 >= peak)
+    count = math.ceil(peak / stride)
 
     def y(value: float) -> float:
-        return round(HEIGHT * (high - min(max(value, low), high)) / (high - low), 1)
+        return round(HEIGHT * (1 - value / (count * stride)), 1)
 
     points = {
         name: " ".join(
-            f"{(n + count / 2) * WIDTH / len(row):.1f},{y(value)}"
-            for n, count, value in _columns(row)
+            f"{(n + width / 2) * WIDTH / steps:.1f},{y(percent(sqnr_db))}"
+            for n, width, sqnr_db in _columns(row)
         )
         for name, row in series.items()
     }
-    levels = [(y(level), level) for level in range(low, high + 1, 10)]
-    return Lines(points, levels, ticks(len(values) // len(series)))
+    levels = [(y(n * stride), f"{n * stride:g}%") for n in range(count + 1)]
+    return Lines(points, levels, ticks(steps))
 
 
 def colour(sqnr_db: float) -> str:

@@ -13,7 +13,12 @@ from luci_py.graph import Quantization
 from luci_py.ops import lstm_operands as operand
 from luci_py.validate.bench import Bench
 from luci_py.validate.layers import Layers
-from luci_py.validate.range_faults import errors_at, explain_misreading, explain_range
+from luci_py.validate.range_faults import (
+    errors_at,
+    explain_misreading,
+    explain_range,
+    explain_spread_clipping,
+)
 from luci_py.validate.results import Experiment, Finding
 from luci_py.validate.scoring import Score, relative
 from luci_py.validate.shadow import LSTM, real_data
@@ -131,10 +136,12 @@ def _uneven_cell_scales(bench: Bench) -> Iterator[Finding]:
 
 def _no_single_cause(sites: list[Site], layers: Layers, bench: Bench) -> Finding:
     order = {op: n for n, op in enumerate([None, *bench.model.main.operators])}
-    together = bench.suffer(*sorted(sites, key=lambda site: order[site.op]))
-    observed = bench.observed
+    sites = sorted(sites, key=lambda site: order[site.op])
+    together, observed = bench.suffer(*sites), bench.observed
     evidence = {"sqnr_db": observed.sqnr_db, "sqnr_db_of_all_together": together.sqnr_db}
     if together.damage >= observed.damage / 4:
+        if spread := explain_spread_clipping(sites, together, layers, bench):
+            return spread
         return Finding(
             "accumulated_rounding",
             f"No single quantization is to blame: {len(sites)} of them together leave the float "

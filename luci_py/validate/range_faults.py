@@ -109,6 +109,25 @@ def explain_range(site: Ranged, score: Score, layers: Layers, bench: Bench) -> F
     return replace(finding, time_step=step, range_available=site.grid.range, range_needed=needed)
 
 
+def explain_spread_clipping(
+    sites: list[Site], together: Score, layers: Layers, bench: Bench
+) -> Finding | None:
+    """Many tensors that are each a little clipped, as in an unrolled loop."""
+    measured = {site: errors_at(site, layers) for site in sites}
+    clipped = {s: e for s, e in measured.items() if isinstance(s, Ranged) and e and e.clipped}
+    score = bench.suffer(*(site.unrounded() for site in clipped))
+    if not clipped or score.damage < together.damage / 2:
+        return None
+    site, errors = max(clipped.items(), key=lambda item: item[1].clipped)
+    message = (
+        f"{len(clipped)} tensors are clipped, each with a small effect; most of all {site.label}, "
+        f"which holds {span(site.grid.range)} of {span(errors.range_used)}"
+    )
+    finding = finding_at(site, score, "activation_clipping", message, _RECALIBRATE)
+    finding.evidence["ranges_needed"] = {s.tensor_index: e.range_used for s, e in clipped.items()}
+    return replace(finding, range_available=site.grid.range, range_needed=errors.range_used)
+
+
 def _levels(site: Ranged) -> int:
     return round((site.grid.high - site.grid.low) / site.grid.step)
 

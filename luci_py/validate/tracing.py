@@ -94,7 +94,7 @@ def real_records(records: Array, main: Subgraph, lstm: Operator) -> Array:
     scales = [*[operand.GATE_SCALE] * 4, *[operand.ACTIVATION_SCALE] * 4, cell.scale, hidden.scale]
     real = records.astype(np.float32)
     real[..., HIDDEN_VECTOR, :] -= hidden.zero_point
-    real *= np.repeat(np.float32(scales), real.shape[-1]).reshape(real.shape[-2:])
+    real *= np.repeat(np.array(scales, np.float32), real.shape[-1]).reshape(real.shape[-2:])
     return real
 
 

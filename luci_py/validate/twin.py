@@ -61,12 +61,12 @@ def match_twin(model: Graph, shadow: Graph, twin: Graph, data: Samples, routine:
     if error <= _SAME_FUNCTION:
         return Match(twin, lent, True, numbers)
     twin_outputs = Runner(twin, plain).outputs(probe)
-    if not _vary_together(own_outputs, twin_outputs) and not _vary_together(
-        lent_outputs, twin_outputs
-    ):
+    # Two networks that were trained for one task give like outputs too, so weights must agree.
+    needed = 0.5 if _shares_weights(shadow.main, twin) else 0.9999
+    if max(_covariation(outputs, twin_outputs) for outputs in (own_outputs, lent_outputs)) < needed:
         raise InputError(
             f"{twin.origin} is a different network: expected the layers of {model.origin} "
-            f"({_layers(model)}), but it has {_layers(twin)}, and gives unrelated outputs; "
+            f"({_layers(model)}), but it has {_layers(twin)}, and gives other outputs; "
             "give the float model that it was quantized from"
         )
     return Match(twin, shadow, False, numbers)
@@ -144,7 +144,7 @@ def _put_in_order(
     """Give `twin` the order that comes nearest to `wanted`, and return the error that is left."""
     inputs, outputs = twin.main.inputs, twin.main.outputs
     runner = Runner(twin, routine)
-    trials = []
+    trials: list[tuple[float, int, list[int], list[int]]] = []
     for order in input_orders:
         if any(
             twin.main.tensors[inputs[n]].dtype != "float32" and array.dtype.kind == "f"
@@ -171,12 +171,38 @@ def _error(got: Array, want: Array) -> float:
     return float(np.nan_to_num(np.sum((a - b) ** 2) / max(np.sum(a * a), 1e-30), nan=1e30))
 
 
-def _vary_together(ours: Sequence[Array], theirs: Sequence[Array]) -> bool:
+def _covariation(ours: Sequence[Array], theirs: Sequence[Array]) -> float:
     def varying(arrays: Sequence[Array]) -> Array:
         rows = np.hstack([array.reshape(len(array), -1) for array in arrays]).astype(np.float64)
         return np.asarray(rows - (rows.mean(axis=0) if np.ptp(rows, axis=0).any() else 0))
 
-    return _cosine(varying(ours), varying(theirs)) > 0.5
+    return _cosine(varying(ours), varying(theirs))
+
+
+def _shares_weights(shadow: Subgraph, twin: Graph) -> bool:
+    """Whether rows of the model's weights occur anywhere in the twin, however they are grouped."""
+
+    def matrices(*subgraphs: Subgraph) -> Iterator[Array]:
+        for subgraph in subgraphs:
+            used = (t for op in subgraph.operators for t in real_constants(subgraph, op).values())
+            yield from (real_data(t) for t in dict.fromkeys(used) if len(_squeezed(t)) > 1)
+
+    def directions(rows: Array) -> Array:
+        rows = np.nan_to_num(rows).astype(np.float64)
+        return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30))
+
+    theirs = defaultdict(list)
+    for matrix in matrices(*twin.subgraphs):
+        for rows in (matrix.reshape(len(matrix), -1), matrix.reshape(-1, matrix.shape[-1]).T):
+            theirs[rows.shape[1]].append(directions(rows))
+    cosines: list[float] = []
+    for matrix in itertools.islice(matrices(shadow), 64):
+        rows = directions(matrix.reshape(len(matrix), -1)[:8])
+        # Short rows are alike by chance.
+        if rows.shape[1] >= 8:
+            best = [np.abs(rows @ other.T).max(axis=1) for other in theirs[rows.shape[1]]]
+            cosines += np.max([np.zeros(len(rows)), *best], axis=0).tolist()
+    return not cosines or median(cosines) > 0.93
 
 
 def _cosine(a: Array, b: Array) -> float:

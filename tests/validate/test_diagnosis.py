@@ -1,0 +1,254 @@
+"""Faults are planted one at a time, and each must be the first finding."""
+
+import json
+
+import numpy as np
+import pytest
+
+from luci_py.graph import Quantization
+from luci_py.validate import validate
+from tests.support.corpus import Case, each_case, needs_corpus
+from tests.support.making import op, tensor
+from tests.validate import networks as nets
+from tests.validate.networks import GATES, LSTM
+
+SIZES = {
+    "single": (10, 5, [12], 0),
+    "stacked": (6, 9, [20, 7], 0),
+    "convolved": (14, 3, [9], 8),
+    "deep": (5, 4, [8, 16, 10], 6),
+}
+
+
+class Patient:
+    def __init__(self, size):
+        self.rng = np.random.default_rng([*SIZES].index(size))
+        self.twin = nets.recurrent_network(self.rng, *SIZES[size])
+        self.data = nets.samples_for(self.rng, self.twin)
+        self.operators = self.twin.main.operators
+        self.lstms = [n for n, o in enumerate(self.operators) if o.kind == LSTM]
+
+    def operand(self, number, position):
+        return self.operators[number].inputs[position]
+
+    def edit(self, number, position):
+        """The twin's constant, to be changed in place."""
+        constant = self.twin.main.tensors[self.operand(number, position)]
+        constant.data = constant.data.copy()
+        return constant.data
+
+    def quantized(self, stretch=None):
+        return nets.quantized(self.twin, self.data, stretch)
+
+    def first_finding(self, model, kind, op_index, **options):
+        report = validate(model, self.data, nets.shuffled(self.twin, self.rng), **options)
+        assert report.verdict == "fail", report.sqnr_db
+        first = report.findings[0]
+        assert (first.kind, first.op_index, first.severity) == (kind, op_index, "error")
+        assert first.message and first.fix and first.damage > 0
+        json.dumps(report.to_json(), allow_nan=False)
+        return first
+
+
+@pytest.fixture(params=SIZES)
+def patient(request):
+    return Patient(request.param)
+
+
+def test_a_healthy_model_passes_without_findings(patient):
+    report = validate(patient.quantized(), patient.data, patient.twin)
+    assert (report.verdict, report.findings) == ("pass", [])
+
+
+@pytest.mark.parametrize(("stretch", "kind"), [(0.3, "input_clipping"), (100, "input_resolution")])
+def test_the_range_of_the_input(patient, stretch, kind):
+    index = patient.twin.main.inputs[0]
+    first = patient.first_finding(patient.quantized({index: stretch}), kind, None)
+    assert first.tensor_index == index
+    assert first.range_needed == (patient.data[0].min(), patient.data[0].max())
+
+
+@pytest.mark.parametrize(
+    ("position", "stretch", "kind"),
+    [(19, 1 / 16, "cell_saturation"), (18, 0.3, "hidden_clipping"), (18, 60, "hidden_resolution")],
+)
+def test_the_range_of_a_state(patient, position, stretch, kind):
+    for number in patient.lstms:
+        index = patient.operand(number, position)
+        first = patient.first_finding(patient.quantized({index: stretch}), kind, number)
+        assert first.tensor_index == index
+        assert first.time_step is not None
+
+
+def test_a_low_cell_clip(patient):
+    model, number = patient.quantized(), patient.lstms[-1]
+    model.main.operators[number].options["cell_clip"] = 0.25
+    assert "cell_clip" in patient.first_finding(model, "cell_saturation", number).fix
+
+
+def test_a_cell_scale_that_is_no_power_of_two(patient):
+    number = patient.lstms[0]
+    model = patient.quantized({patient.operand(number, 19): 1.4})
+    assert patient.first_finding(model, "scale_mismatch", number).tensor_role == "cell_state"
+
+
+@pytest.mark.parametrize("gate", GATES)
+@pytest.mark.parametrize("side", ["input", "recurrent"])
+def test_an_outlier_in_any_matrix_of_an_lstm(patient, side, gate):
+    number = patient.lstms[GATES.index(gate) % len(patient.lstms)]
+    position = (1 if side == "input" else 5) + GATES.index(gate)
+    patient.edit(number, position)[1, 2] = -900
+    # The outlier's own unit is cut off, so that the float network stays well-behaved.
+    patient.edit(number, 15)[1] = -7.9
+    patient.edit(number, 14)[1] = 0
+    for other in {3, 4, 7, 8} - {position}:
+        patient.edit(number, other)[1] = 0
+    first = patient.first_finding(patient.quantized(), "weight_outlier", number, min_sqnr=24)
+    assert (first.gate, first.tensor_role) == (gate, f"{side}_to_{gate}_weights")
+    assert first.evidence["position"] == [1, 2]
+    assert first.range_needed[1] < 5
+
+
+@pytest.mark.parametrize("gate", GATES)
+def test_a_gate_whose_halves_cancel(patient, gate):
+    """Unit 0 is held near 1, and its large recurrent weights cancel a large bias."""
+    number, n = patient.lstms[-1], GATES.index(gate)
+    patient.edit(number, 12 + n)[:] -= 14
+    patient.edit(number, 5 + n)[:, 0] = 14 / np.tanh(1)
+    for position in range(1, 9):
+        patient.edit(number, position)[0] = 0
+    for position, bias in zip(range(12, 16), (7, -7, 7, 7), strict=True):
+        patient.edit(number, position)[0] = bias
+    patient.edit(number, 12 + n)[1:] -= 2 * (gate != "cell")
+    first = patient.first_finding(patient.quantized(), "gate_saturation", number)
+    assert first.gate == gate
+    assert first.evidence["recurrent_half"][1] > 8
+
+
+def test_faults_in_a_dense_layer(patient):
+    number = len(patient.operators) - 1
+    output, matrix = patient.operators[number].outputs[0], patient.operand(number, 1)
+    patient.first_finding(patient.quantized({output: 0.2}), "activation_clipping", number)
+    patient.first_finding(patient.quantized({output: 40}), "activation_resolution", number)
+    patient.first_finding(patient.quantized({matrix: 60}), "weight_resolution", number)
+    patient.first_finding(patient.quantized({matrix: 0.2}), "weight_clipping", number)
+
+    model = patient.quantized()
+    weights = model.main.tensors[matrix]
+    weights.quantization = Quantization.of(weights.scale * 1.6)
+    assert patient.first_finding(model, "scale_mismatch", number).tensor_index == matrix
+
+    model = patient.quantized()
+    weights = model.main.tensors[matrix]
+    weights.data = np.roll(weights.data, 1, axis=0)
+    patient.first_finding(model, "weight_mismatch", number)
+
+    model = patient.quantized()
+    bias = model.main.tensors[patient.operand(number, 2)]
+    bias.data = bias.data + np.int32(0.3 / bias.scale)
+    patient.first_finding(model, "bias_mismatch", number)
+
+
+@pytest.mark.parametrize("number", [1, 5], ids=["convolution", "dense"])
+def test_an_outlier_outside_the_lstm(number):
+    patient = Patient("convolved")
+    # An input that is always 0 hides the outlier from the float model.
+    patient.data[0][..., 0] = 0
+    patient.edit(3, 15)[0] = -30
+    patient.edit(number, 1).flat[0] = 200
+    first = patient.first_finding(patient.quantized(), "weight_outlier", number)
+    assert (first.tensor_role, first.gate) == ("weights", None)
+    assert first.evidence["damage_after"] < first.damage / 100
+
+
+def test_a_copy_between_scales(patient):
+    model, number = patient.quantized(), len(patient.operators) - 2
+    moved = model.main.tensors[model.main.operators[number].outputs[0]]
+    moved.quantization = Quantization.of(moved.scale, moved.zero_point + 20)
+    patient.first_finding(model, "scale_mismatch", number)
+
+
+def test_two_faults_are_both_named_and_the_worse_comes_first():
+    patient = Patient("stacked")
+    model = patient.quantized({patient.twin.main.inputs[0]: 0.7, patient.operand(1, 18): 0.15})
+    findings = validate(model, patient.data, patient.twin).findings
+    assert [f.kind for f in findings] == ["hidden_clipping", "input_clipping"]
+
+
+@pytest.mark.parametrize(
+    ("stretch", "kind"), [(2, "accumulated_rounding"), (0.62, "activation_clipping")]
+)
+def test_many_small_errors(stretch, kind):
+    rng, source = np.random.default_rng(0), tensor((1, 16))
+    ops = [nets.dense(rng, source, 16)]
+    for _ in range(40):
+        total = nets.result(ops[-1])
+        ops.append(nets.dense(rng, source, 16))
+        ops.append(op("ADD", [total, nets.result(ops[-1])], [tensor((1, 16))]))
+    twin = nets.graph_of(ops)
+    data = nets.samples_for(rng, twin)
+    kinds = ("ADD",) if stretch > 1 else ("FULLY_CONNECTED",)
+    stretches = {o.outputs[0]: stretch for o in twin.main.operators if o.kind in kinds}
+    report = validate(nets.quantized(twin, data, stretches), data, twin, min_sqnr=35)
+    assert report.findings[0].kind == kind
+
+
+def test_a_kernel_that_departs_from_its_scales():
+    """LiteRT writes the hidden state at the scale of an intermediate tensor."""
+    patient = Patient("stacked")
+    model = patient.quantized()
+    inner = model.main.tensors[model.main.operators[1].intermediates[4]]
+    inner.quantization = Quantization.of(inner.scale * 2, inner.zero_point)
+    assert validate(model, patient.data, patient.twin).passed
+    patient.first_finding(model, "kernel_error", 1, arithmetic="litert")
+
+
+def test_without_a_twin_ranges_are_judged_and_weights_only_suspected():
+    patient = Patient("single")
+    report = validate(patient.quantized({patient.operand(0, 19): 1 / 16}), patient.data)
+    assert (report.verdict, report.findings[0].kind) == ("fail", "cell_saturation")
+    assert "no float twin" in report.notes[0]
+    patient.data[0][..., 0] = 0
+    patient.edit(0, 3)[0, 0] = 100
+    (found,) = validate(patient.quantized(), patient.data).findings
+    assert (found.kind, found.gate, found.severity) == ("weight_outlier", "cell", "warning")
+
+
+@each_case(where=lambda case: (case.folder / "fault.json").exists())
+def test_the_faults_of_the_corpus(case):
+    fault = json.loads((case.folder / "fault.json").read_text())
+    report = validate(
+        case.model_path, *(case.folder / n for n in ("dataset.npz", "float_twin.tflite"))
+    )
+    wanted = {name: fault[f"{name}_accuracy"] for name in ("float", "quantized")}
+    assert report.accuracy == pytest.approx(wanted, abs=1e-4)
+    if fault["kind"] == "none":
+        assert (report.verdict, report.findings) == ("pass", [])
+    else:
+        first = report.to_json()["findings"][0]
+        assert report.verdict == "fail"
+        assert all(first[k] == fault[k] for k in ("kind", "op_index", "gate"))
+        assert fault["tensor_role"] in (None, first["tensor_role"])
+
+
+@each_case(where=lambda c: c.name.startswith("keras") and (c.folder / "float_twin.tflite").exists())
+def test_models_from_the_converter(case):
+    report = validate(case.model_path, tuple(case.inputs), case.folder / "float_twin.tflite")
+    assert not any("could not all be matched" in note for note in report.notes)
+    found = [(finding.kind, finding.op_index) for finding in report.findings]
+    assert found == ([("scale_mismatch", 3)] if "bidirectional" in case.name else [])
+    assert report.passed == (not found)
+
+
+@needs_corpus
+@pytest.mark.parametrize(
+    "other", ["sick_a/float_twin", "healthy_stacked/float_twin", "keras3_gru/model"]
+)
+def test_another_network_for_the_same_task_is_refused(other):
+    folder = Case("digits_healthy").folder
+    with pytest.raises(ValueError, match="different network"):
+        validate(
+            folder / "model.tflite",
+            folder / "dataset.npz",
+            folder.parent / f"digits_{other}.tflite",
+        )
