@@ -258,7 +258,9 @@ def _lstm(main: Subgraph, op: Operator, float_op: Operator) -> Iterator[Site]:
     if grid := grid_of(main.tensors[hidden]):
         yield Inner(op, hidden, "hidden_state", None, grid)
         if not _has_layer_norm(op):
-            yield from (Inner(op, None, f"{gate}_gate", gate, GATE_GRID) for gate in operand.GATES)
+            for gate, weights in zip(operand.GATES, operand.INPUT_WEIGHTS, strict=True):
+                if op.inputs[weights] != ABSENT:
+                    yield Inner(op, None, f"{gate}_gate", gate, GATE_GRID)
         yield from _misreading(main, op, hidden)
 
 

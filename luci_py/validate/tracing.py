@@ -93,7 +93,8 @@ def real_records(records: Array, main: Subgraph, lstm: Operator) -> Array:
     )
     scales = [*[operand.GATE_SCALE] * 4, *[operand.ACTIVATION_SCALE] * 4, cell.scale, hidden.scale]
     real = records.astype(np.float32)
-    real[..., HIDDEN_VECTOR, :] -= hidden.zero_point
+    # With a projection, the shorter vectors are padded with zeros.
+    real[..., HIDDEN_VECTOR, : hidden.shape[-1]] -= hidden.zero_point
     real *= np.repeat(np.array(scales, np.float32), real.shape[-1]).reshape(real.shape[-2:])
     return real
 
@@ -148,12 +149,13 @@ def trace(
 
 def _lstm_trace(raw: Array, main: Subgraph, lstm: Operator) -> LstmTrace:
     real = real_records(raw, main, lstm)
-    vectors = [Values(raw[..., n, :], real[..., n, :]) for n in range(raw.shape[-2])]
-    hidden_type = main.tensors[lstm.inputs[operand.HIDDEN_STATE]].dtype
+    cell, state = (main.tensors[lstm.inputs[n]] for n in (operand.CELL_STATE, operand.HIDDEN_STATE))
+    widths = [*[cell.shape[-1]] * HIDDEN_VECTOR, state.shape[-1]]
+    vectors = [Values(raw[..., n, :width], real[..., n, :width]) for n, width in enumerate(widths)]
     hidden = vectors[HIDDEN_VECTOR]
     return LstmTrace(
         dict(zip(operand.GATES, vectors[:4], strict=True)),
         dict(zip(operand.GATES, vectors[4:8], strict=True)),
         vectors[CELL_VECTOR],
-        Values(hidden.raw.astype(hidden_type), hidden.real),
+        Values(hidden.raw.astype(state.dtype), hidden.real),
     )

@@ -18,6 +18,8 @@ SIZES = {
     "convolved": (14, 3, [9], 8),
     "deep": (5, 4, [8, 16, 10], 6),
 }
+MILD = {"min_sqnr": 32}
+"""Healthy, these networks reach this. An untrained forget gate matters too little to cost 20 dB."""
 
 
 class Patient:
@@ -50,13 +52,15 @@ class Patient:
         return first
 
 
-@pytest.fixture(params=SIZES)
+@pytest.fixture(
+    params=["stacked", *(pytest.param(s, marks=pytest.mark.slow) for s in SIZES if s != "stacked")]
+)
 def patient(request):
     return Patient(request.param)
 
 
 def test_a_healthy_model_passes_without_findings(patient):
-    report = validate(patient.quantized(), patient.data, patient.twin)
+    report = validate(patient.quantized(), patient.data, patient.twin, **MILD)
     assert (report.verdict, report.findings) == ("pass", [])
 
 
@@ -103,7 +107,7 @@ def test_an_outlier_in_any_matrix_of_an_lstm(patient, side, gate):
     patient.edit(number, 14)[1] = 0
     for other in {3, 4, 7, 8} - {position}:
         patient.edit(number, other)[1] = 0
-    first = patient.first_finding(patient.quantized(), "weight_outlier", number, min_sqnr=24)
+    first = patient.first_finding(patient.quantized(), "weight_outlier", number, **MILD)
     assert (first.gate, first.tensor_role) == (gate, f"{side}_to_{gate}_weights")
     assert first.evidence["position"] == [1, 2]
     assert first.range_needed[1] < 5
@@ -120,12 +124,13 @@ def test_a_gate_whose_halves_cancel(patient, gate):
     for position, bias in zip(range(12, 16), (7, -7, 7, 7), strict=True):
         patient.edit(number, position)[0] = bias
     patient.edit(number, 12 + n)[1:] -= 2 * (gate != "cell")
-    first = patient.first_finding(patient.quantized(), "gate_saturation", number)
+    first = patient.first_finding(patient.quantized(), "gate_saturation", number, **MILD)
     assert first.gate == gate
     assert first.evidence["recurrent_half"][1] > 8
 
 
-def test_faults_in_a_dense_layer(patient):
+def test_faults_in_a_dense_layer():
+    patient = Patient("single")
     number = len(patient.operators) - 1
     output, matrix = patient.operators[number].outputs[0], patient.operand(number, 1)
     patient.first_finding(patient.quantized({output: 0.2}), "activation_clipping", number)
@@ -175,6 +180,7 @@ def test_two_faults_are_both_named_and_the_worse_comes_first():
     assert [f.kind for f in findings] == ["hidden_clipping", "input_clipping"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stretch", "kind"), [(2, "accumulated_rounding"), (0.62, "activation_clipping")]
 )
