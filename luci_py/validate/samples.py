@@ -56,10 +56,10 @@ class Samples:
         """Runs of `rows` that are short enough to hold that many more values for each invoke."""
         each = sum(array[0].size for array in self.arrays)
         length = max(1, _CHUNK_VALUES // (each + values_per_invoke * self.arrays[0].shape[1]))
-        source = self.take(rows) if isinstance(rows, slice) else self
-        for start in range(0, len(source if isinstance(rows, slice) else rows), length):
-            part = slice(start, start + length)
-            yield source.take(part if isinstance(rows, slice) else rows[part])
+        chosen = range(len(self))[rows] if isinstance(rows, slice) else rows
+        for start in range(0, len(chosen), length):
+            part = chosen[start : start + length]
+            yield self.take(slice(part.start, part.stop) if isinstance(part, range) else part)
 
 
 def _is_raw(array: Array, tensor: Tensor) -> bool:
@@ -75,7 +75,14 @@ def load_samples(data: Any, graph: Graph, routine: Routine, values: str) -> Samp
     wanted = tensors
     if routine.steps > 1:
         wanted = [replace(t, shape=(routine.steps, *t.shape)) for t in tensors]
-    loaded = load_data(data, wanted, names, values=values, limits=routine.limits)
+    try:
+        loaded = load_data(data, wanted, names, values=values, limits=routine.limits)
+    except InputError as error:
+        shapes = {main.tensors[i].shape for i in main.outputs}
+        if routine.feedback or len(fed) == 1 or not any(t.shape in shapes for t in tensors):
+            raise
+        hint = "if some inputs are state, `luci validate` takes --feedback OUTPUT=INPUT for each"
+        raise InputError(f"{error}; {hint}") from None
     pairs = zip(loaded.inputs, tensors, strict=True)
     arrays = [array.reshape(len(array), routine.steps, *t.shape) for array, t in pairs]
     return Samples(arrays, tensors, loaded.labels)

@@ -43,9 +43,13 @@ class Task:
     step: float = 0.0
     """Of that output's quantization."""
     is_one_hot: bool = False
+    is_decided: bool = False
+    """The output is the class's number."""
 
     def decide(self, output: Array) -> Array:
         """The chosen classes, [samples, decisions]."""
+        if self.is_decided:
+            return output.reshape(len(output), -1).astype(int)
         scores = output.reshape(len(output), -1, self.classes)
         return np.asarray(scores.argmax(-1) if self.classes > 1 else scores[..., 0] > self.cut, int)
 
@@ -55,6 +59,8 @@ class Task:
 
     def near_ties(self, reference: Array, chosen: Array) -> Array:
         """Where the float model rates the chosen class within two output steps of its own."""
+        if self.is_decided:
+            return np.zeros(chosen.shape, bool)
         scores = reference.reshape(len(reference), -1, self.classes)
         if self.classes == 1:
             return np.asarray(np.abs(scores[..., 0] - self.cut) <= self.step)
@@ -72,6 +78,8 @@ def find_task(model: Graph, labels: Array | None, routine: Routine) -> Task:
     for n in order:
         (kind, step), size = heads[n], tensors[n].size
         width = next((length for length in reversed(tensors[n].shape) if length > 1), 1)
+        if kind == "ARG_MAX" and (labels is None or labels[0].size in (1, size)):
+            return Task(n, 1, is_decided=True)
         if labels is None:
             return Task(n, width, step=step) if "SOFTMAX" in kind and width > 1 else Task()
         each, rows = labels[0].size, size * routine.steps
@@ -97,6 +105,13 @@ def find_task(model: Graph, labels: Array | None, routine: Routine) -> Task:
         f"a class number or a target of such a shape for each sample, but the labels are "
         f"{labels.dtype} {list(labels.shape)}"
     )
+
+
+def gives_probabilities(model: Graph, routine: Routine) -> bool:
+    """Whether every judged output comes from a softmax or a sigmoid."""
+    main = model.main
+    indices = (main.outputs[n] for n in judged(len(main.outputs), routine))
+    return all(_head(main, index)[0] in ("SOFTMAX", "LOGISTIC") for index in indices)
 
 
 def _head(main: Subgraph, index: int) -> tuple[str, float]:

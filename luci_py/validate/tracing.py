@@ -66,8 +66,11 @@ def open_model(source: ModelSource | Graph, routine: Routine) -> Graph:
     """Read a model and resolve its shapes; tensors and operators keep their numbers."""
     graph = source if isinstance(source, Graph) else read_model(source, limits=routine.limits)
     graph = resolve(graph, Settings(arithmetic=routine.arithmetic, limits=routine.limits))
-    if not graph.main.outputs:
-        raise InputError(f"{graph.origin}: expected a model with outputs, but it has none")
+    sizes = [graph.main.tensors[index].size for index in graph.main.outputs]
+    if not min(sizes, default=0):
+        raise InputError(
+            f"{graph.origin}: expected outputs with values, but their sizes are {sizes}"
+        )
     return graph
 
 

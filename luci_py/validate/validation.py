@@ -20,12 +20,12 @@ from luci_py.validate.layers import measure_layers
 from luci_py.validate.results import Check, Finding, Report
 from luci_py.validate.runner import Routine, Runner
 from luci_py.validate.samples import Samples, load_samples, resolve_feedback
-from luci_py.validate.scoring import Score, Task, find_task
+from luci_py.validate.scoring import Score, Task, find_task, gives_probabilities
 from luci_py.validate.shadow import is_quantized, make_shadow
 from luci_py.validate.sites import find_sites
 from luci_py.validate.tracing import open_model
 from luci_py.validate.twin import Match, match_twin
-from luci_py.validate.verdict import Thresholds
+from luci_py.validate.verdict import PROBABILITY_ERROR, Thresholds
 from luci_py.validate.weight_faults import suspect_weights
 
 Progress: TypeAlias = Callable[[int, int, str], None]
@@ -100,7 +100,8 @@ def validate(
         return advance
 
     score = _score(runner, match.twin, samples, task, stage("Running", len(samples)))
-    checks = thresholds.check(score)
+    is_negligible = gives_probabilities(graph, routine) and score.largest_error < PROBABILITY_ERROR
+    checks = thresholds.check(score, is_negligible)
     failed = not all(check.passed for check in checks)
 
     layer_count = min(len(samples), diagnosis_samples or _DIAGNOSIS_SAMPLES)
@@ -118,7 +119,7 @@ def validate(
         sites, layers, bench, failed and not is_hidden, stage("Experiments", len(sites))
     )
 
-    findings = [*diagnosis.findings]
+    findings = [] if is_negligible and not failed else [*diagnosis.findings]
     if is_hidden:
         findings.insert(0, _twin_differs(score))
     if not match.is_exact:

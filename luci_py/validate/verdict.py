@@ -11,6 +11,9 @@ from luci_py.validate.scoring import Score
 
 ACCURACY_DROP = 0.02
 SQNR_DB = 20.0
+_CLASSIFIER_SQNR_DB = 12.0
+PROBABILITY_ERROR = 0.01
+"""Too small to matter, though it is all of the signal on data in which nothing is detected."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,8 @@ class Thresholds:
         """The loss of accuracy that is allowed."""
         return _chosen(self.max_accuracy_drop, ACCURACY_DROP)
 
-    def check(self, score: Score) -> list[Check]:
-        """One entry for each threshold that applies."""
+    def check(self, score: Score, is_negligible: bool) -> list[Check]:
+        """One entry for each threshold that applies. A negligible error needs no default SQNR."""
         accuracy, agreement = score.accuracy, score.agreement_but_for_ties
         if accuracy is None and (self.max_accuracy_drop, self.min_accuracy) != (None, None):
             raise InputError(
@@ -56,12 +59,15 @@ class Thresholds:
             usual = max(0.0, 0.92 - self.accuracy_drop) if accuracy else 0.95
             limit = _chosen(self.min_agreement, usual)
             checks.append(_check("min_agreement", "agreement, near ties aside,", agreement, limit))
-        if self.min_sqnr is not None or (accuracy is None and self.min_agreement is None):
-            limit = _chosen(self.min_sqnr, SQNR_DB if agreement is None else 12.0)
+        needs_sqnr = accuracy is None and self.min_agreement is None and not score.task.is_decided
+        if self.min_sqnr is not None or (needs_sqnr and not is_negligible):
+            limit = _chosen(self.min_sqnr, SQNR_DB if agreement is None else _CLASSIFIER_SQNR_DB)
             checks.append(_check("min_sqnr", "output SQNR", score.sqnr_db, limit, "{:.1f} dB"))
-        if self.max_error is not None:
-            value = score.largest_error
-            checks.append(_check("max_error", "largest error", value, self.max_error, "{:.4g}"))
+        if self.max_error is not None or (needs_sqnr and is_negligible):
+            limit = _chosen(self.max_error, PROBABILITY_ERROR)
+            checks.append(
+                _check("max_error", "largest error", score.largest_error, limit, "{:.4g}")
+            )
         return checks
 
 

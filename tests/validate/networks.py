@@ -122,6 +122,8 @@ def quantized(graph, data, stretch=None):
             operator.intermediates = [model.main.add_tensor(replace(inner)) for _ in range(5)]
         elif operator.kind == "RESHAPE":
             like(output, inputs[0])
+        elif operator.kind == "LOGISTIC":
+            put(output, "int8", 1 / 256, -128)
         elif operator.kind == "TANH":
             put(output, "int8", 1 / 128)
         else:

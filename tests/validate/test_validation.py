@@ -6,8 +6,9 @@ import pytest
 
 from luci_py import InputError
 from luci_py.formats import read_model, serialize
+from luci_py.graph import Operator
 from luci_py.validate import validate
-from tests.support.making import op, tensor
+from tests.support.making import const, op, tensor
 from tests.support.oracles import run_litert, run_tflm
 from tests.validate import networks as nets
 from tests.validate.networks import FLOAT, HEALTHY, MODELS, SICK, TEST
@@ -112,6 +113,29 @@ def test_regression_targets_and_a_single_score():
     assert [*binary.accuracy.values()] == [np.mean((o > 0) == (targets > 0)) for o in outputs]
 
 
+def test_a_model_that_gives_the_class_itself():
+    graphs = [read_model(path) for path in (SICK, FLOAT)]
+    for graph in graphs:
+        main, graph.signatures = graph.main, []
+        axis, chosen = map(main.add_tensor, (const(1, "int32"), tensor((1,), "int32")))
+        options = {"output_type": "int32"}
+        main.operators.append(Operator("ARG_MAX", [main.outputs[0], axis], [chosen], options))
+        main.outputs = [chosen]
+    report = validate(graphs[0], TEST, graphs[1], diagnosis_samples=64)
+    assert report.accuracy == {"float": 0.9725, "quantized": 0.5325}
+    assert report.findings[0].kind == "input_clipping"
+
+
+def test_a_detector_that_rightly_stays_silent_passes():
+    rng = np.random.default_rng(0)
+    layer = nets.dense(rng, tensor((1, 9)), 1)
+    layer[1][2].data -= 12
+    twin = nets.graph_of([layer, op("LOGISTIC", [nets.result(layer)], [tensor((1, 1))])])
+    data = nets.samples_for(rng, twin)
+    report = validate(nets.quantized(twin, data), data, twin)
+    assert (report.verdict, report.sqnr_db, report.findings) == ("pass", 0, [])
+
+
 def explicit_rnn(rng):
     """state' = tanh(A x + B state) and y = C state'; x and the state have one shape."""
     a, b = (nets.dense(rng, tensor((1, 8)), 8) for _ in range(2))
@@ -165,6 +189,8 @@ def test_state_that_is_fed_back(options):
         return np.array(results)
 
     data = x if "steps" in options else x.reshape(50, 8)
+    with pytest.raises(InputError, match="--feedback"):
+        validate(model, data, twin, **options)
     report = validate(model, data, twin, feedback={1: 1}, **options)
     wanted = sqnr(unrolled(twin, run_litert), unrolled(model, run_tflm))
     assert report.sqnr_db == pytest.approx(wanted, abs=0.01)
