@@ -17,7 +17,7 @@ def _q31(value: float) -> int:
 
 def multiply(a: Array, b: Array | int) -> Array:
     """a * b / 2^31 to nearest, ties upward."""
-    return np.asarray((a * b + 2**30) >> 31)
+    return np.asarray((a * b + 2**30) // 2**31)
 
 
 def round_shift(value: Array, bits: int) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +62,7 @@ def _as_one_axis(node: Lowering) -> Params:
 def _emit_of_nothing(node: Lowering, fold: str) -> None:
     """What reducing an empty axis gives."""
     output = node.output()
-    value: float = {"prod": 1, "min": 1}.get(fold, 0)
+    value: Any = {"prod": 1, "min": 1}.get(fold, 0)
     if fold in ("min", "max") and output.dtype != "bool":
         bounds = np.finfo(output.dtype) if output.dtype == "float32" else np.iinfo(output.dtype)
         value = bounds.max if fold == "min" else bounds.min
