@@ -16,50 +16,63 @@ typedef struct {
   int32_t count;
 } PalVTaps;
 
-PAL_INLINE void pal_v_add_taps(int32_t layout, PalV sums[2], const uint8_t *from,
-                               const ptrdiff_t *offsets, const PalV w[2]) {
-  if (layout == PAL_V_PAIRS) {
-    pal_v_dot_taps(sums, pal_v_load(from + offsets[0]), pal_v_load(from + offsets[1]), w);
-  } else {
-    sums[0] = pal_v_dot(layout, sums[0], pal_v_load(from + offsets[0]), w[0]);
-    sums[1] = pal_v_dot(layout, sums[1], pal_v_load(from + offsets[0] + PAL_V_BYTES), w[1]);
-  }
-}
-
-PAL_INLINE void pal_v_depthwise_as(int32_t layout, int32_t count, const PalMemory *memory,
-                                   const PalMatrix *m, const PalVChunk *chunk,
-                                   const ptrdiff_t *offsets) {
-  const int32_t channels = m->channels * m->hints[PAL_V_HINT_GROUP];
-  const int32_t together = layout == PAL_V_PAIRS ? 2 : 1, rows = chunk->count;
-  const uint8_t *weights = pal_in(memory, m->weights), *bias = pal_in(memory, m->bias);
-  PalV sums[2 * PAL_V_CHUNK_ROWS];
-  for (int32_t channel = 0; channel < channels; channel += PAL_V_BLOCK) {
-    for (int32_t row = 0; row < rows; ++row) {
-      const uint8_t *from = chunk->from[row] + channel * pal_v_staged_bytes(layout);
-      PalV block[2] = {pal_v_load(bias), pal_v_load(bias + PAL_V_BYTES)};
-      _Pragma("GCC unroll 5") for (int32_t step = 0; step < count / together; ++step) {
-        const PalV w[2] = {pal_v_load(weights + 2 * step * PAL_V_BYTES),
-                           pal_v_load(weights + (2 * step + 1) * PAL_V_BYTES)};
-        pal_v_add_taps(layout, block, from, offsets + step * together, w);
-      }
-      if (layout == PAL_V_PAIRS) pal_v_unzip(block);
-      sums[2 * row] = block[0], sums[2 * row + 1] = block[1];
+/* One block of each row of a chunk, `at` bytes into the row. These two return the next weights. */
+PAL_INLINE const uint8_t *pal_v_pairs_of_taps(const PalVChunk *chunk, ptrdiff_t at,
+                                              const ptrdiff_t *offsets, int32_t count,
+                                              const uint8_t *weights, const uint8_t *bias,
+                                              PalV *restrict sums) {
+  for (int32_t row = 0, rows = chunk->count; row < rows; ++row) {
+    const uint8_t *from = chunk->from[row] + at;
+    PalV block[2] = {pal_v_load(bias), pal_v_load(bias + PAL_V_BYTES)};
+    PAL_V_UNROLLED_BY_5
+    for (int32_t tap = 0; tap < count; tap += 2) {
+      const PalV w[2] = {pal_v_load(weights + tap * PAL_V_BYTES),
+                         pal_v_load(weights + (tap + 1) * PAL_V_BYTES)};
+      pal_v_dot_taps(block, pal_v_load(from + offsets[tap]), pal_v_load(from + offsets[tap + 1]),
+                     w);
     }
-    pal_v_finish_column(memory, m, sums, chunk, channel, channels - channel);
-    weights += count / together * 2 * PAL_V_BYTES, bias += 2 * PAL_V_BYTES;
+    pal_v_unzip(block);
+    sums[2 * row] = block[0], sums[2 * row + 1] = block[1];
   }
+  return weights + count * PAL_V_BYTES;
 }
 
-/* With a constant count, the weights of a 3x3 filter stay in registers. */
+PAL_INLINE const uint8_t *pal_v_float_taps(const PalVChunk *chunk, ptrdiff_t at,
+                                           const ptrdiff_t *offsets, int32_t count,
+                                           const uint8_t *weights, const uint8_t *bias,
+                                           PalV *restrict sums) {
+  for (int32_t row = 0, rows = chunk->count; row < rows; ++row) {
+    const uint8_t *from = chunk->from[row] + at;
+    PalVF32 low = pal_v_load_f32(bias), high = pal_v_load_f32(bias + PAL_V_BYTES);
+    for (int32_t tap = 0; tap < count; ++tap) {
+      const uint8_t *x = from + offsets[tap], *w = weights + 2 * tap * PAL_V_BYTES;
+      low = pal_v_fma(pal_v_load_f32(x), pal_v_load_f32(w), low);
+      high = pal_v_fma(pal_v_load_f32(x + PAL_V_BYTES), pal_v_load_f32(w + PAL_V_BYTES), high);
+    }
+    pal_v_store_f32(sums + 2 * row, low), pal_v_store_f32(sums + 2 * row + 1, high);
+  }
+  return weights + 2 * count * PAL_V_BYTES;
+}
+
 PAL_V_NOINLINE void pal_v_depthwise_chunk(const PalMemory *memory, const PalMatrix *m,
                                           const PalVChunk *chunk, const void *context) {
   const PalVTaps *taps = context;
-  if (m->layout == PAL_V_FLOATS) {
-    pal_v_depthwise_as(PAL_V_FLOATS, taps->count, memory, m, chunk, taps->offsets);
-  } else if (taps->count == 10) {
-    pal_v_depthwise_as(PAL_V_PAIRS, 10, memory, m, chunk, taps->offsets);
-  } else {
-    pal_v_depthwise_as(PAL_V_PAIRS, taps->count, memory, m, chunk, taps->offsets);
+  const int32_t channels = m->channels * m->hints[PAL_V_HINT_GROUP];
+  const uint8_t *weights = pal_in(memory, m->weights);
+  PalV sums[2 * PAL_V_CHUNK_ROWS];
+  for (int32_t channel = 0; channel < channels; channel += PAL_V_BLOCK) {
+    const uint8_t *bias = (const uint8_t *)pal_in(memory, m->bias) + 4 * channel;
+    if (m->layout == PAL_V_FLOATS) {
+      weights =
+          pal_v_float_taps(chunk, 4 * channel, taps->offsets, taps->count, weights, bias, sums);
+    } else if (taps->count == 10) {
+      /* With a constant count, the weights of a 3x3 filter stay in registers. */
+      weights = pal_v_pairs_of_taps(chunk, 2 * channel, taps->offsets, 10, weights, bias, sums);
+    } else {
+      weights =
+          pal_v_pairs_of_taps(chunk, 2 * channel, taps->offsets, taps->count, weights, bias, sums);
+    }
+    pal_v_finish_column(memory, m, sums, chunk, channel, channels - channel);
   }
 }
 

@@ -73,39 +73,48 @@ PAL_INLINE void pal_v_store_first_s8(void *to, PalVHalf values, int32_t count) {
   if (count >= PAL_V_BLOCK) {
     memcpy(to, &values, sizeof values);
   } else {
-    const PalVHalf spilled[4] = {values};
-    pal_v_copy_short(to, spilled, count);
+    pal_v_copy_short(to, &values, count);
   }
+}
+
+/* A block's outputs of 8 or 16 bits, in the order of pal_v_pack. */
+PAL_INLINE PalVS16 pal_v_requantize(int32_t finish, PalV first, PalV second,
+                                    const PalVFactor factors[2], const PalVBounds *bounds) {
+  PalVS16 packed;
+  if (finish == PAL_V_TO_RECTIFIED_S8) {
+    packed = pal_v_add_s16(pal_v_pack(pal_v_scale_rectified(first, &factors[0].affine),
+                                      pal_v_scale_rectified(second, &factors[1].affine)),
+                           (PalVS16)bounds->zero_point);
+  } else {
+    const int is_wide = finish == PAL_V_WIDE_TO_S16;
+    first = is_wide ? pal_v_scale_wide(first, &factors[0].affine)
+                    : pal_v_scale(first, &factors[0].scale);
+    second = is_wide ? pal_v_scale_wide(second, &factors[1].affine)
+                     : pal_v_scale(second, &factors[1].scale);
+    packed = pal_v_pack(pal_v_wrap_add(first, bounds->zero_point),
+                        pal_v_wrap_add(second, bounds->zero_point));
+  }
+  return pal_v_clamp_s16(packed, (PalVS16)bounds->low, (PalVS16)bounds->high);
+}
+
+PAL_INLINE void pal_v_store_words(int32_t finish, PalV sums, const PalVBounds *bounds, uint8_t *to,
+                                  int32_t count) {
+  if (finish == PAL_V_TO_F32) {
+    sums = (PalV)pal_v_clamp_f32((PalVF32)sums, (PalVF32)bounds->low, (PalVF32)bounds->high);
+  }
+  pal_v_store_first(to, sums, 4 * count);
 }
 
 /* Writes the first `count` outputs of a block, or all if that is more. */
 PAL_INLINE void pal_v_finish_block(int32_t finish, const PalV sums[2], const PalVFactor factors[2],
                                    const PalVBounds *bounds, uint8_t *to, int32_t count) {
-  PalV values[2];
-  PAL_V_UNROLLED
-  for (int32_t i = 0; i < 2; ++i) {
-    if (finish == PAL_V_TO_S32) {
-      values[i] = sums[i];
-    } else if (finish == PAL_V_TO_F32) {
-      values[i] =
-          (PalV)pal_v_clamp_f32((PalVF32)sums[i], (PalVF32)bounds->low, (PalVF32)bounds->high);
-    } else if (finish == PAL_V_TO_RECTIFIED_S8) {
-      values[i] = pal_v_scale_rectified(sums[i], &factors[i].affine);
-    } else if (finish == PAL_V_WIDE_TO_S16) {
-      values[i] = pal_v_wrap_add(pal_v_scale_wide(sums[i], &factors[i].affine), bounds->zero_point);
-    } else {
-      values[i] = pal_v_wrap_add(pal_v_scale(sums[i], &factors[i].scale), bounds->zero_point);
-    }
-  }
   if (pal_v_output_bytes(finish) == 4) {
-    pal_v_store_first(to, values[0], 4 * count);
-    if (count > PAL_V_LANES)
-      pal_v_store_first(to + PAL_V_BYTES, values[1], 4 * count - PAL_V_BYTES);
+    pal_v_store_words(finish, sums[0], bounds, to, count);
+    count -= PAL_V_LANES;
+    if (count > 0) pal_v_store_words(finish, sums[1], bounds, to + PAL_V_BYTES, count);
     return;
   }
-  PalVS16 packed = pal_v_pack(values[0], values[1]);
-  if (finish == PAL_V_TO_RECTIFIED_S8) packed = pal_v_add_s16(packed, (PalVS16)bounds->zero_point);
-  packed = pal_v_clamp_s16(packed, (PalVS16)bounds->low, (PalVS16)bounds->high);
+  const PalVS16 packed = pal_v_requantize(finish, sums[0], sums[1], factors, bounds);
   if (pal_v_output_bytes(finish) == 1) {
     pal_v_store_first_s8(to, pal_v_unpack_s8(packed), count);
   } else {
@@ -133,6 +142,15 @@ PAL_INLINE void pal_v_finish_column_as(int32_t finish, const PalMemory *memory, 
   if (count >= PAL_V_BLOCK) {
     for (; to < end; ++to, sums += 2) {
       pal_v_finish_block(finish, sums, factors, &bounds, *to + offset, PAL_V_BLOCK);
+    }
+  } else if (count == PAL_V_LANES && pal_v_output_bytes(finish) == 1) {
+    /* Two rows of half a block make one. */
+    const PalVFactor twice[2] = {factors[0], factors[0]};
+    for (; end - to >= 2; to += 2, sums += 4) {
+      const PalVHalf both =
+          pal_v_unpack_s8(pal_v_requantize(finish, sums[0], sums[2], twice, &bounds));
+      memcpy(to[0] + offset, &both, PAL_V_LANES);
+      memcpy(to[1] + offset, (const uint8_t *)&both + PAL_V_LANES, PAL_V_LANES);
     }
   }
   for (; to < end; ++to, sums += 2) {

@@ -10,21 +10,40 @@ typedef struct {
   ptrdiff_t down_step, across_step;
 } PalVRuns;
 
-PAL_INLINE PalV pal_v_dot(int32_t layout, PalV sum, PalV x, PalV w) {
-  if (layout == PAL_V_QUADS) return pal_v_dot_quads(sum, x, w);
-  if (layout == PAL_V_PAIRS) return pal_v_dot_pairs(sum, x, w);
-  return (PalV)pal_v_fma((PalVF32)x, (PalVF32)w, (PalVF32)sum);
+/* One member is in use. Casts between them inside a loop would make GCC keep each sum twice. */
+typedef struct {
+  PalV integers;
+  PalVF32 reals;
+} PalVSum;
+
+PAL_INLINE PalVSum pal_v_load_sum(const uint8_t *from) {
+  const PalVSum sum = {pal_v_load(from), pal_v_load_f32(from)};
+  return sum;
+}
+
+PAL_INLINE void pal_v_store_sum(int32_t layout, PalV *to, PalVSum sum) {
+  if (layout == PAL_V_FLOATS) {
+    pal_v_store_f32(to, sum.reals);
+  } else {
+    *to = sum.integers;
+  }
+}
+
+PAL_INLINE void pal_v_dot(int32_t layout, PalVSum *sum, PalV x, PalV w) {
+  if (layout == PAL_V_QUADS) sum->integers = pal_v_dot_quads(sum->integers, x, w);
+  if (layout == PAL_V_PAIRS) sum->integers = pal_v_dot_pairs(sum->integers, x, w);
+  if (layout == PAL_V_FLOATS) sum->reals = pal_v_fma((PalVF32)x, (PalVF32)w, sum->reals);
 }
 
 /* `rows` by `width` vectors of sums, stored in whole blocks. The first three are constants. */
 PAL_INLINE void pal_v_tile(int32_t layout, int32_t rows, int32_t width, const uint8_t *const *from,
                            const PalVRuns *runs, const uint8_t *weights, const uint8_t *bias,
                            PalV *sums) {
-  PalV tile[PAL_V_TILE_ROWS][PAL_V_ROW_PANEL];
+  PalVSum tile[PAL_V_TILE_ROWS][PAL_V_ROW_PANEL];
   PAL_V_UNROLLED
   for (int32_t r = 0; r < rows; ++r) {
     PAL_V_UNROLLED
-    for (int32_t v = 0; v < width; ++v) tile[r][v] = pal_v_load(bias + v * PAL_V_BYTES);
+    for (int32_t v = 0; v < width; ++v) tile[r][v] = pal_v_load_sum(bias + v * PAL_V_BYTES);
   }
   const ptrdiff_t run_bytes = 4 * runs->words;
   ptrdiff_t line = 0, start = 0;
@@ -36,7 +55,7 @@ PAL_INLINE void pal_v_tile(int32_t layout, int32_t rows, int32_t width, const ui
         const PalV x = pal_v_splat_word(from[r] + at);
         PAL_V_UNROLLED
         for (int32_t v = 0; v < width; ++v) {
-          tile[r][v] = pal_v_dot(layout, tile[r][v], x, pal_v_load(weights + v * PAL_V_BYTES));
+          pal_v_dot(layout, &tile[r][v], x, pal_v_load(weights + v * PAL_V_BYTES));
         }
       }
       weights += width * PAL_V_BYTES;
@@ -53,7 +72,7 @@ PAL_INLINE void pal_v_tile(int32_t layout, int32_t rows, int32_t width, const ui
   PAL_V_UNROLLED
   for (int32_t r = 0; r < rows; ++r) {
     PAL_V_UNROLLED
-    for (int32_t v = 0; v < width; ++v) sums[2 * r + v] = tile[r][v];
+    for (int32_t v = 0; v < width; ++v) pal_v_store_sum(layout, sums + 2 * r + v, tile[r][v]);
     if (width == 1) sums[2 * r + 1] = pal_v_splat(0);
   }
 }
@@ -97,27 +116,37 @@ PAL_INLINE void pal_v_columns_as(int32_t layout, const PalMemory *memory, const 
   }
 }
 
+/* Returns the next panel. A platform may have its own way with quads, and then no other. */
+PAL_INLINE const uint8_t *pal_v_row_panel(int32_t layout, int32_t width, const uint8_t *from,
+                                          const PalVRuns *runs, const uint8_t *weights,
+                                          const uint8_t *bias, PalV *sums) {
+#ifdef PAL_V_QUAD_ROW
+  if (layout == PAL_V_QUADS) return PAL_V_QUAD_ROW(width, from, runs->words, weights, bias, sums);
+#endif
+  pal_v_tile(layout, 1, width, &from, runs, weights, bias, sums);
+  return weights + width * PAL_V_LANES * pal_v_weight_bytes_per_channel(runs);
+}
+
 /* Panels are as wide as they can be, in powers of two. */
 PAL_INLINE void pal_v_row_as(int32_t layout, const PalMemory *memory, const PalMatrix *m,
                              const uint8_t *from, uint8_t *to, const PalVRuns *runs) {
   enum { HELD = 16 * PAL_V_ROW_PANEL };
   PalV sums[HELD];
+  const uint8_t *weights = pal_in(memory, m->weights);
   for (int32_t first = 0; first < m->channels; first += HELD * PAL_V_LANES) {
     const int32_t end = pal_min(m->channels, first + HELD * PAL_V_LANES);
     const int32_t vectors = (end - first + PAL_V_LANES - 1) / PAL_V_LANES;
     for (int32_t done = 0; done < vectors;) {
       const int32_t channel = first + done * PAL_V_LANES, left = vectors - done;
-      const uint8_t *weights = (const uint8_t *)pal_in(memory, m->weights) +
-                               channel * pal_v_weight_bytes_per_channel(runs);
       const uint8_t *bias = (const uint8_t *)pal_in(memory, m->bias) + 4 * channel;
       if (left >= 8) {
-        pal_v_tile(layout, 1, 8, &from, runs, weights, bias, sums + done), done += 8;
+        weights = pal_v_row_panel(layout, 8, from, runs, weights, bias, sums + done), done += 8;
       } else if (left >= 4) {
-        pal_v_tile(layout, 1, 4, &from, runs, weights, bias, sums + done), done += 4;
+        weights = pal_v_row_panel(layout, 4, from, runs, weights, bias, sums + done), done += 4;
       } else if (left >= 2) {
-        pal_v_tile(layout, 1, 2, &from, runs, weights, bias, sums + done), done += 2;
+        weights = pal_v_row_panel(layout, 2, from, runs, weights, bias, sums + done), done += 2;
       } else {
-        pal_v_tile(layout, 1, 1, &from, runs, weights, bias, sums + done), done += 1;
+        weights = pal_v_row_panel(layout, 1, from, runs, weights, bias, sums + done), done += 1;
       }
     }
     pal_v_finish_row(memory, m, sums, to, first, end);
@@ -137,6 +166,9 @@ PAL_V_NOINLINE void pal_v_multiply_row(const PalMemory *memory, const PalMatrix 
 
 PAL_V_NOINLINE void pal_v_multiply_columns(const PalMemory *memory, const PalMatrix *m,
                                            const PalVChunk *chunk, const PalVRuns *runs) {
+#ifdef PAL_V_QUAD_ROW
+  if (m->layout == PAL_V_QUADS) return;
+#endif
   PAL_V_SPECIALISE_LAYOUT(pal_v_columns_as, memory, m, chunk, runs)
 }
 

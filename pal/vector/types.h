@@ -22,7 +22,7 @@
  *   pal_v_add_s16, pal_v_abs_s16, pal_v_average_u16, pal_v_multiply_high_u16,
  *   pal_v_multiply_q15            saturating sum, magnitude, (a + b + 1) / 2, a * b / 2^16 and
  *                                 a * b / 2^15 to nearest
- *   pal_v_sigmoid_entries(j)      entries j <= 255 of the sigmoid table, and the steps from them */
+ *   pal_v_sigmoid_entries(j)      entries *j < 255 of the sigmoid table, and the steps from them */
 #ifndef PAL_VECTOR_TYPES_H
 #define PAL_VECTOR_TYPES_H
 
@@ -33,9 +33,18 @@
 #define PAL_V_LANES (PAL_V_BYTES / 4)
 /* Channels are finished in blocks: two vectors of int32, which make one of int16. */
 #define PAL_V_BLOCK (2 * PAL_V_LANES)
+/* A tile of this many blocks fits 16 registers beside its operands. */
+#define PAL_V_TILE_ROWS 6
 
 #define PAL_V_NOINLINE static __attribute__((noinline, unused))
+/* GCC cannot unroll a loop whose condition a sanitizer checks, and warns. */
+#ifdef __SANITIZE_ADDRESS__
+#define PAL_V_UNROLLED
+#define PAL_V_UNROLLED_BY_5
+#else
 #define PAL_V_UNROLLED _Pragma("GCC unroll 16")
+#define PAL_V_UNROLLED_BY_5 _Pragma("GCC unroll 5")
+#endif
 
 typedef int32_t PalV __attribute__((vector_size(PAL_V_BYTES)));
 typedef uint32_t PalVU32 __attribute__((vector_size(PAL_V_BYTES)));
@@ -61,6 +70,18 @@ typedef struct __attribute__((packed, may_alias)) {
   PalV vector;
 } PalVUnaligned;
 
+typedef struct __attribute__((packed, may_alias)) {
+  PalVF32 vector;
+} PalVUnalignedF32;
+
+PAL_INLINE PalVF32 pal_v_load_f32(const void *from) {
+  return ((const PalVUnalignedF32 *)from)->vector;
+}
+
+PAL_INLINE void pal_v_store_f32(void *to, PalVF32 value) {
+  ((PalVUnalignedF32 *)to)->vector = value;
+}
+
 PAL_INLINE PalV pal_v_load(const void *from) { return ((const PalVUnaligned *)from)->vector; }
 
 PAL_INLINE void pal_v_store(void *to, PalV value) { ((PalVUnaligned *)to)->vector = value; }
@@ -71,11 +92,13 @@ PAL_INLINE PalVS16 pal_v_splat_s16(int32_t value) { return (PalVS16){0} + (int16
 
 PAL_INLINE PalVF32 pal_v_splat_f32(float value) { return value - (PalVF32){0}; }
 
-PAL_INLINE PalV pal_v_splat_word(const void *from) {
+PAL_INLINE int32_t pal_v_load_word(const void *from) {
   int32_t word;
   memcpy(&word, from, sizeof word);
-  return pal_v_splat(word);
+  return word;
 }
+
+PAL_INLINE PalV pal_v_splat_word(const void *from) { return pal_v_splat(pal_v_load_word(from)); }
 
 PAL_INLINE PalV pal_v_wrap_add(PalV a, PalV b) { return (PalV)((PalVU32)a + (PalVU32)b); }
 
@@ -86,14 +109,26 @@ PAL_INLINE PalV pal_v_select(PalV mask, PalV chosen, PalV other) {
   return (mask & chosen) | (~mask & other);
 }
 
-/* memcpy of 1 to 2 * PAL_V_BYTES bytes, as two moves that may overlap. */
+/* memcpy of `size` to 2 * `size` bytes, as two moves that may overlap. */
+PAL_INLINE void pal_v_copy_ends(uint8_t *to, const uint8_t *from, int32_t bytes, int32_t size) {
+  memcpy(to, from, (size_t)size);
+  memcpy(to + (bytes - size), from + (bytes - size), (size_t)size);
+}
+
+/* memcpy of at least one byte and less than a vector. */
 PAL_INLINE void pal_v_copy_short(void *to, const void *from, int32_t bytes) {
-  PAL_V_UNROLLED
-  for (int32_t size = PAL_V_BYTES; size > 0; size /= 2) {
-    if (bytes < size) continue;
-    memcpy(to, from, (size_t)size);
-    memcpy((uint8_t *)to + bytes - size, (const uint8_t *)from + bytes - size, (size_t)size);
-    return;
+  if (PAL_V_BYTES > 32 && bytes >= 32) {
+    pal_v_copy_ends(to, from, bytes, 32);
+  } else if (PAL_V_BYTES > 16 && bytes >= 16) {
+    pal_v_copy_ends(to, from, bytes, 16);
+  } else if (bytes >= 8) {
+    pal_v_copy_ends(to, from, bytes, 8);
+  } else if (bytes >= 4) {
+    pal_v_copy_ends(to, from, bytes, 4);
+  } else if (bytes >= 2) {
+    pal_v_copy_ends(to, from, bytes, 2);
+  } else {
+    memcpy(to, from, 1);
   }
 }
 
@@ -102,17 +137,16 @@ PAL_INLINE void pal_v_store_first(void *to, PalV value, int32_t bytes) {
   if (bytes >= PAL_V_BYTES) {
     pal_v_store(to, value);
   } else {
-    const PalV spilled[2] = {value};
-    pal_v_copy_short(to, spilled, bytes);
+    pal_v_copy_short(to, &value, bytes);
   }
 }
 
 /* Reads only `bytes`; the rest of the vector is zero. */
 PAL_INLINE PalV pal_v_load_first(const void *from, int32_t bytes) {
   if (bytes >= PAL_V_BYTES) return pal_v_load(from);
-  PalV spilled[2] = {{0}};
-  pal_v_copy_short(spilled, from, bytes);
-  return spilled[0];
+  PalV value = {0};
+  pal_v_copy_short(&value, from, bytes);
+  return value;
 }
 
 #endif

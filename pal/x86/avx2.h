@@ -5,8 +5,7 @@
 #include <immintrin.h>
 
 #define PAL_V_BYTES 32
-#define PAL_V_TILE_ROWS 6
-#define PAL_V_QUAD_FLIP 0
+#define PAL_V_QUAD_FLIP 0 /* avx2_quads.h flips for itself */
 #define PAL_X86(name) _mm256_##name
 typedef __m256i PalX86;
 typedef __m128i PalX86Half;
@@ -14,10 +13,9 @@ typedef __m128i PalX86Half;
 #include "portable/sigmoid.h"
 #include "x86/common.h"
 
-/* Keeps a sum in its register. Left free, compilers reorder the additions and spill. */
+/* Keeps a sum in its register. Given the intrinsic, GCC copies every sum at every step. */
 PAL_INLINE PalV pal_avx2_accumulate(PalV sum, __m256i term) {
-  sum = pal_v_wrap_add(sum, (PalV)term);
-  __asm__("" : "+x"(sum));
+  __asm__("vpaddd %1, %0, %0" : "+x"(sum) : "x"(term));
   return sum;
 }
 
@@ -25,12 +23,9 @@ PAL_INLINE PalV pal_v_dot_pairs(PalV sum, PalV x, PalV w) {
   return pal_avx2_accumulate(sum, PAL_X86_2(madd_epi16, x, w));
 }
 
-/* vpmaddubsw saturates at 32767. With the sign of x moved to w, a pair is at most 2 * 128 * 127.
- * The packer keeps weights of -128, which have no negative, away from here. */
+/* It can saturate, so only avx2_quads.h may use it. */
 PAL_INLINE PalV pal_v_dot_quads(PalV sum, PalV x, PalV w) {
-  const __m256i pairs =
-      _mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)x), PAL_X86_2(sign_epi8, w, x));
-  return pal_avx2_accumulate(sum, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+  return pal_v_dot_pairs(sum, (PalV)PAL_X86_2(maddubs_epi16, x, w), (PalV)pal_v_splat_s16(1));
 }
 
 PAL_INLINE PalV pal_v_low_and_high_words(PalVU64 even, PalVU64 odd) {
@@ -55,7 +50,7 @@ PAL_INLINE PalV pal_v_extend_s8(const void *from) {
 }
 
 PAL_INLINE PalV pal_v_repeat_128(const void *from) {
-  return (PalV)_mm256_broadcastsi128_si256(pal_x86_load_half(from));
+  return (PalV)_mm256_broadcastsi128_si256(pal_x86_load_128(from));
 }
 
 PAL_INLINE PalVS16 pal_v_unpack_s16(PalVS16 packed) {
@@ -71,18 +66,30 @@ PAL_INLINE PalVHalf pal_v_unpack_s8(PalVS16 packed) {
   return (PalVHalf)_mm_shuffle_epi32((__m128i)pal_v_narrow_s8(packed), 0xD8);
 }
 
-/* One 32-bit load brings an entry and the next. Entry 255 has no next, so it is 254's. */
-PAL_INLINE PalVEntries pal_v_sigmoid_entries(PalVU16 index) {
-  const PalVU32 inner = (PalVU32)PAL_X86_2(min_epu16, index, pal_v_splat_s16(254));
-  const int *table = (const int *)(const void *)pal_sigmoid_table;
-  const PalVU32 even = (PalVU32)_mm256_i32gather_epi32(table, (__m256i)(inner & 0xFFFF), 2);
-  const PalVU32 odd = (PalVU32)_mm256_i32gather_epi32(table, (__m256i)(inner >> 16), 2);
-  const PalVU16 value = (PalVU16)_mm256_blend_epi16((__m256i)even, (__m256i)(odd << 16), 0xAA) +
-                        (index - (PalVU16)inner);
+/* An entry of the sigmoid table and the next, for every other one of eight indices. Plain loads
+ * are faster than vpgatherdd on Zen 3. */
+PAL_INLINE __m128i pal_avx2_four_entries(const PalVU16 *indices, int32_t first) {
+  const uint16_t *table = pal_sigmoid_table;
+  __m128i pairs = _mm_cvtsi32_si128(pal_v_load_word(table + (*indices)[first]));
+  pairs = _mm_insert_epi32(pairs, pal_v_load_word(table + (*indices)[first + 2]), 1);
+  pairs = _mm_insert_epi32(pairs, pal_v_load_word(table + (*indices)[first + 4]), 2);
+  return _mm_insert_epi32(pairs, pal_v_load_word(table + (*indices)[first + 6]), 3);
+}
+
+PAL_INLINE PalVU32 pal_avx2_entry_pairs(const PalVU16 *indices, int32_t first) {
+  return (PalVU32)_mm256_set_m128i(pal_avx2_four_entries(indices, first + 8),
+                                   pal_avx2_four_entries(indices, first));
+}
+
+PAL_INLINE PalVEntries pal_v_sigmoid_entries(const PalVU16 *indices) {
+  const PalVU32 even = pal_avx2_entry_pairs(indices, 0), odd = pal_avx2_entry_pairs(indices, 1);
+  const PalVU16 value = (PalVU16)_mm256_blend_epi16((__m256i)even, (__m256i)(odd << 16), 0xAA);
   const PalVU16 next = (PalVU16)_mm256_blend_epi16((__m256i)(even >> 16), (__m256i)odd, 0xAA);
   const PalVEntries entries = {value, next - value};
   return entries;
 }
+
+#include "x86/avx2_quads.h"
 
 #include "vector/loops.h"
 

@@ -7,6 +7,12 @@
 
 #define PAL_X86_2(name, a, b) PAL_X86(name)((PalX86)(a), (PalX86)(b))
 
+PAL_INLINE __m128i pal_x86_load_128(const void *from) {
+  __m128i bits;
+  memcpy(&bits, from, sizeof bits);
+  return bits;
+}
+
 PAL_INLINE PalX86Half pal_x86_load_half(const void *from) {
   PalX86Half half;
   memcpy(&half, from, sizeof half);

@@ -1,19 +1,36 @@
 """x86-64 with AVX2 and FMA."""
 
+import numpy as np
+
 from luci_py.graph import Array
-from luci_py.plan.targets.vector import VectorTarget
+from luci_py.plan.targets.vector import ROW_PANEL, VectorTarget
 
 
 class Avx2(VectorTarget):
-    """Quads take no fewer instructions than pairs here, but half the bytes."""
+    """Quads, which halve the weights' bytes, serve one row at a time; see x86/avx2_quads.h."""
 
     name = "avx2"
     header = "x86/avx2.h"
     lanes = 8
+    quad_flip = 128
 
-    def takes_quads(self, weights: Array, panel: int) -> bool:
-        """One row at a time is bound by the weights' bytes. The dot step negates weights."""
-        return panel > 2 and bool(weights.min() > -128)
+    def takes_quads(self, panel: int, runs: int) -> bool:
+        return panel == ROW_PANEL and runs == 1
+
+    def quad_panels(self, words: Array) -> Array:
+        """Each starts with the largest inputs at which none of its pairs can leave int16."""
+        count, depth, channels = words.shape
+        weights = words.view(np.int8).reshape(count, depth, channels, 2, 2)
+        first, second = (weights[..., i].swapaxes(2, 3).astype(np.int16, "C") for i in (0, 1))
+        # A pair of unlike signs is within one product, which is safe whatever the input.
+        reach = np.maximum(np.abs(first + second).max(axis=3), 128)
+        limits = np.full((count, 4 * self.quad_panel_extra_words(depth)), 255, np.uint8)
+        safe = np.maximum(32767 // reach, 128)  # 128 * (-128 - 128) just fits.
+        limits[:, : 4 * depth] = safe.reshape(count, -1).repeat(2, axis=1)
+        return np.concatenate([limits.view(np.int32), words.reshape(count, -1)], axis=1)
+
+    def quad_panel_extra_words(self, words: int) -> int:
+        return -(-words // self.lanes) * self.lanes
 
 
 TARGET = Avx2()

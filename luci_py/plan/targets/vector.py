@@ -23,7 +23,7 @@ QUADS, PAIRS, FLOATS = range(16, 19)
 _ITEM_TYPES = {QUADS: "int8", PAIRS: "int16", FLOATS: "float32"}
 _STAGED_BYTES = {QUADS: 1, PAIRS: 2, FLOATS: 4}
 _LAYOUTS_FOR_ITEM_BYTES = {1: (QUADS, PAIRS), 2: (PAIRS,), 4: (FLOATS,)}
-_ROW_PANEL, _BLOCK_PANEL = 8, 2
+ROW_PANEL, _BLOCK_PANEL = 8, 2
 _CHUNK_ROWS = 48
 _MAX_TAPS = 128
 _MAX_STAGED_ITEMS = 1 << 24
@@ -39,13 +39,23 @@ class VectorTarget(Target):
     lanes: int
     """Of 32 bits, in a vector."""
     quad_flip = 0
-    """PAL_V_QUAD_FLIP"""
+    """What the dot-product step has added to int8 inputs, to make them unsigned."""
+    stages_quads = False
+    """Whether that happens in a copy."""
     may_rectify = True
     """Whether the rectified finish is the faster one."""
 
-    def takes_quads(self, weights: Array, panel: int) -> bool:
-        """Whether int8 products with these int8 weights are best taken four at a time."""
+    def takes_quads(self, panel: int, runs: int) -> bool:
+        """Whether int8 products are taken four at a time in such a matrix."""
         return True
+
+    def quad_panels(self, words: Array) -> Array:
+        """Panels [count, words, channels] of quads, as the platform's loops take them."""
+        return words
+
+    def quad_panel_extra_words(self, words: int) -> int:
+        """What `quad_panels` adds to each panel."""
+        return 0
 
     def pair_words(self, pairs: Array) -> Array:
         """Vectors of [lanes, 2] int16 weights as `pal_v_dot_pairs` takes them."""
@@ -55,7 +65,7 @@ class VectorTarget(Target):
         packed = self._packed(m, rows, runs=1)
         if packed is None:
             return m.plain()
-        is_staged = m.dtype == "int8" and (packed["layout"] == PAIRS or self.quad_flip)
+        is_staged = m.dtype == "int8" and (packed["layout"] == PAIRS or self.stages_quads)
         return {**packed, "scratch": scratch() if is_staged else None}
 
     def matrix_footprint(self, f: Footprint, m: Struct, rows: int, item_bytes: int) -> None:
@@ -140,9 +150,9 @@ class VectorTarget(Target):
         finish = None if weights is None else finish_of(m, weights, self.may_rectify)
         if weights is None or finish is None:
             return None
-        panel = _ROW_PANEL if rows < 3 else _BLOCK_PANEL
+        panel = ROW_PANEL if rows < 3 else _BLOCK_PANEL
         layout = FLOATS if m.dtype == "float32" else PAIRS
-        if m.dtype == weights.dtype == "int8" and self.takes_quads(weights, panel):
+        if m.dtype == weights.dtype == "int8" and self.takes_quads(panel, runs):
             layout = QUADS
             flipped = finish.bias - self.quad_flip * weights.sum(axis=1, dtype=np.int32)
             finish = finish._replace(bias=flipped)
@@ -150,7 +160,8 @@ class VectorTarget(Target):
         shape = (_round_up(m.channels, self.lanes), runs, _round_up(run, per_word))
         items = np.zeros(shape, _ITEM_TYPES[layout])
         items[: m.channels, :, :run] = weights.reshape(m.channels, runs, run)
-        words = _panels(items.view(np.int32).reshape(len(items), -1), self.lanes, panel)
+        parts = _panels(items.view(np.int32).reshape(len(items), -1), self.lanes, panel)
+        words = np.concatenate([*map(self.quad_panels, parts)] if layout == QUADS else parts, None)
         if layout == PAIRS:
             words = self.pair_words(words.view(np.int16).reshape(-1, self.lanes, 2))
         return self._fields(m, layout, words, finish, panel=panel)
@@ -172,7 +183,12 @@ class VectorTarget(Target):
     def _packed_footprint(self, f: Footprint, m: Struct, item_bytes: int, runs: int) -> None:
         self._finish_footprint(f, m, item_bytes, m.channels)
         words = runs * -(-(m.depth // runs * _STAGED_BYTES[m.layout]) // 4)
-        f.read(m.weights, _round_up(m.channels, self.lanes) * words, 4)
+        vectors, extra = -(-m.channels // self.lanes), 0
+        if m.layout == QUADS:
+            f.require(self.takes_quads(m.hints[1], runs))
+            panels = vectors // ROW_PANEL + (vectors % ROW_PANEL).bit_count()
+            extra = panels * self.quad_panel_extra_words(words)
+        f.read(m.weights, vectors * self.lanes * words + extra, 4)
 
     def _finish_footprint(self, f: Footprint, m: Struct, item_bytes: int, channels: int) -> int:
         """Returns the channels rounded up to blocks."""
@@ -206,15 +222,15 @@ def _constant_weights(m: Matrix, shape: tuple[int, int]) -> Array | None:
     return weights.astype(np.int16) - m.weights_zero_point if m.weights_zero_point else weights
 
 
-def _panels(words: Array, lanes: int, panel: int) -> Array:
-    """Words [channels, depth] as panels [depth, channels], each as wide as it can be."""
-    parts = []
+def _panels(words: Array, lanes: int, panel: int) -> list[Array]:
+    """Words [channels, depth] as stacks of panels [depth, channels], each as wide as it can be."""
+    stacks = []
     while len(words):
         width = panel * lanes
-        whole = len(words) // width * width
-        parts.append(words[:whole].reshape(-1, width, words.shape[1]).swapaxes(1, 2).reshape(-1))
+        if whole := len(words) // width * width:
+            stacks.append(words[:whole].reshape(-1, width, words.shape[1]).swapaxes(1, 2).copy())
         words, panel = words[whole:], panel // 2
-    return np.concatenate(parts)
+    return stacks
 
 
 def _runs(window: Window) -> int:
