@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import weakref
 from collections.abc import Callable, Hashable
 from typing import Any
+
+import numpy as np
 
 from luci_py.compiler import Settings, check_plan
 from luci_py.compiler.linker import MAX_REGION_BYTES, link
@@ -23,9 +26,9 @@ FORWARD, BACKWARD = 0, 1
 # These sizes are the caller's own choice, not a file's.
 _LIMITS = Limits(arena_bytes=MAX_REGION_BYTES, work=1 << 60)
 _TAPE_BYTES = 1000 << 20
-_CACHED_PLANS = 32
-_SPARE_BYTES = 64 << 20
-"""Of arenas that a plan keeps for reuse; fresh pages would cost a good part of a pass."""
+_CACHED_PLANS = 128
+_SPARE_BYTES = 128 << 20
+"""Of arenas that are kept for reuse; fresh pages would cost a good part of a pass."""
 
 
 class Program:
@@ -83,20 +86,37 @@ class Program:
 
 _Arena = tuple[Machine, dict[str, Array]]
 
+# Oldest first. Any thread may drop a tape at any time, so each change is one list operation.
+_spares: list[_Arena] = []
+
 
 @functools.lru_cache(_CACHED_PLANS)
 def _compiled(
     platform: str, write: Callable[..., object], *form: Hashable
-) -> tuple[Plan, list[int], list[_Arena]]:
+) -> tuple[Plan, list[int]]:
     program = Program(platform)
     write(program, *form)
     plan = link(program.draft)
-    return plan, check_plan(plan, _LIMITS), []
+    return plan, check_plan(plan, _LIMITS)
 
 
-def _release(spares: list[_Arena], arena: _Arena) -> None:
-    if (len(spares) + 1) * arena[0].plan.arena_bytes <= _SPARE_BYTES:
-        spares.append(arena)
+def _acquire(plan: Plan, work: list[int]) -> _Arena:
+    for arena in _spares[::-1]:
+        if arena[0].plan is plan:
+            with contextlib.suppress(ValueError):
+                _spares.remove(arena)
+                return arena
+    machine = Machine(plan, work, _LIMITS)
+    arrays = {slot.name: machine.view(slot) for slot in plan.states}
+    arrays["ones"].fill(1)
+    return machine, arrays
+
+
+def _release(arena: _Arena) -> None:
+    _spares.append(arena)
+    del _spares[:-_CACHED_PLANS]
+    while sum(machine.plan.arena_bytes for machine, _ in _spares[:]) > _SPARE_BYTES:
+        del _spares[:1]
 
 
 class Tape:
@@ -104,16 +124,10 @@ class Tape:
     dropped. It holds the weights as they were then."""
 
     def __init__(self, layer: object, write: Callable[..., object], *form: Hashable) -> None:
-        plan, work, spares = _compiled(default_platform(), write, *form)
-        try:
-            arena = spares.pop()
-        except IndexError:
-            machine = Machine(plan, work, _LIMITS)
-            arena = machine, {slot.name: machine.view(slot) for slot in plan.states}
-            arena[1]["ones"].fill(1)
+        arena = _acquire(*_compiled(default_platform(), write, *form))
         self._layer = layer
         self._machine, self._arrays = arena
-        weakref.finalize(self, _release, spares, arena)
+        weakref.finalize(self, _release, arena)
 
     def __reduce__(self) -> Any:
         raise InputError("a tape cannot be copied or pickled; run the forward pass again")
@@ -123,7 +137,7 @@ class Tape:
         """Of an LSTM: the c0 with which to carry on."""
         if "cell" not in self._arrays:
             raise InputError("only the tape of an LSTM has a cell state")
-        return self._arrays["cell"][-1].copy()
+        return np.array(self._arrays["cell"][-1])
 
 
 def arrays_of(tape: object, layer: object) -> dict[str, Array]:

@@ -144,7 +144,7 @@ class _Cell:
     def _fit(self, x: Any, gates: int) -> tuple[Array, _Sizes]:
         _, units, inputs = floats(self.W, "W", gates, "units", "inputs").shape
         sequence = floats(x, "x", "steps", "batch", inputs)
-        return sequence, _Sizes(*sequence.shape[:2], inputs, units)
+        return sequence, _Sizes(len(sequence), sequence.shape[1], inputs, units)
 
     def _forward(self, tape: Tape, x: Array, h0: Any) -> tuple[Array, Tape]:
         arrays = arrays_of(tape, self)
