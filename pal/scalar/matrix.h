@@ -16,7 +16,7 @@ PAL_INLINE void pal_multiply_tile(const PalMemory *memory, const PalMatrix *m, c
   const int32_t block = rows == 1 ? 64 : 32;
   int32_t sums[PAL_TILE_ROWS == 3 ? 96 : 64];
   void *outputs[3];
-  PalTile tile;
+  PalTile tile = {{input, input, input}, input, 0};
   PAL_UNROLL(3)
   for (int32_t row = 0; row < rows; ++row) {
     const int32_t taken = row == 0 || row < count ? row : count - 1;

@@ -1,0 +1,96 @@
+"""The loops for small cores against TFLite Micro, under QEMU and under the sanitizers."""
+
+import numpy as np
+import pytest
+
+from luci_py.export import emulate_model, export_model
+from luci_py.export.sources import kernel_source
+from luci_py.plan.native import kernels
+from luci_py.plan.target import target_named
+from tests.export.host import CLANG, STRICT, needs, run
+from tests.support.bundles import MAKERS, random_bundle
+
+CORES = ["cortex-m0plus", "cortex-m4", "rv32imc"]
+needs_cores = needs(
+    "arm-none-eabi-gcc", "riscv64-unknown-elf-gcc", "qemu-system-arm", "qemu-system-riscv32", CLANG
+)
+
+_HOST_MAIN = """
+#include <stdio.h>
+#include <stdlib.h>
+#include "model.h"
+int main(void) {
+  static const size_t in[] = {%s}, out[] = {%s};
+  FILE *from = fopen("in.bin", "rb"), *to = fopen("out.bin", "wb");
+  void *arena = malloc(MODEL_ARENA_BYTES);
+  model_init(arena);
+  for (;;) {
+    for (int i = 0; i < MODEL_INPUTS; ++i) {
+      if (!fread(model_input(arena, i), in[i], 1, from)) return free(arena), fclose(to);
+    }
+    if (model_invoke(arena)) return 1;
+    for (int i = 0; i < MODEL_OUTPUTS; ++i) fwrite(model_output(arena, i), out[i], 1, to);
+  }
+}
+"""
+
+
+def check_on_core(bundle, target, compiler, flags=()):
+    options = {"compiler": compiler, "cflags": flags, "reset": False, "self_test": False}
+    result = emulate_model(bundle.content, bundle.inputs, target=target, **options)
+    assert result.warnings == ""
+    bundle.assert_gives(result.outputs)
+
+
+@needs_cores
+@pytest.mark.parametrize("target", CORES)
+def test_shared_loops(target):
+    """Optimised for size, all layers go through one copy of each loop."""
+    check_on_core(random_bundle(CORES.index(target), 108), target, "gcc", ["-Os"])
+
+
+@needs_cores
+@pytest.mark.parametrize(
+    ("target", "compiler"), [*zip(CORES, ["clang", "gcc", "gcc"], strict=True)]
+)
+def test_loops_compiled_for_their_layers(target, compiler):
+    check_on_core(random_bundle(10 + CORES.index(target), len(MAKERS)), target, compiler)
+
+
+@pytest.mark.slow
+@needs_cores
+@pytest.mark.parametrize("seed", range(100, 103))
+@pytest.mark.parametrize("flags", ["-O0", "-Og", "-O2", "-O3", "-O2 -fno-omit-frame-pointer"])
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("target", CORES)
+def test_every_way_to_build(target, compiler, flags, seed):
+    check_on_core(random_bundle(seed, 2 * len(MAKERS)), target, compiler, flags.split())
+
+
+@needs("gcc")
+def test_plain_c_loops_under_the_sanitizers(tmp_path):
+    bundle = random_bundle(20, 108)
+    export_model(bundle.content, tmp_path, target="rv32imc")
+    sizes = (", ".join(str(x[0].nbytes) for x in xs) for xs in (bundle.inputs, bundle.outputs))
+    (tmp_path / "main.c").write_text(_HOST_MAIN % tuple(sizes))
+    samples = range(len(bundle.inputs[0]))
+    (tmp_path / "in.bin").write_bytes(
+        b"".join(x[n].tobytes() for n in samples for x in bundle.inputs)
+    )
+    flags = ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", *STRICT]
+    run("gcc", *flags, "main.c", "model.c", "-o", "main", cwd=tmp_path)
+    run(tmp_path / "main", cwd=tmp_path)
+    data = np.fromfile(tmp_path / "out.bin", np.uint8).reshape(len(samples), -1)
+    parts = np.split(data, np.cumsum([y[0].nbytes for y in bundle.outputs])[:-1], axis=1)
+    pairs = zip(parts, bundle.outputs, strict=True)
+    bundle.assert_gives([part.copy().view(y.dtype).reshape(y.shape) for part, y in pairs])
+
+
+@needs("arm-none-eabi-gcc")
+@pytest.mark.parametrize("target", CORES)
+def test_no_name_clashes_with_any_kernel(target, tmp_path):
+    source = tmp_path / "all.c"
+    source.write_text(
+        kernel_source(target_named(target), [k for k in kernels() if k != "host_call"])
+    )
+    run("arm-none-eabi-gcc", "-mcpu=cortex-m4", "-std=c99", *STRICT, "-fsyntax-only", source)
