@@ -39,6 +39,14 @@ typedef enum {
 #define PAL_INLINE static inline
 #endif
 
+/* For such a body that is passed by its address. GCC may refuse to be forced, and Clang needs it.
+ */
+#if defined(__clang__)
+#define PAL_CALLBACK PAL_INLINE
+#else
+#define PAL_CALLBACK static inline
+#endif
+
 PAL_INLINE const void *pal_in(const PalMemory *memory, PalRef ref) {
   return ref & PAL_CONSTANT ? memory->constants + (ref & ~PAL_CONSTANT) : memory->arena + ref;
 }

@@ -44,6 +44,9 @@ typedef struct {
 /* GCC vectorises across the lanes only if it has not unrolled them first. */
 #if defined(__GNUC__) && !defined(__clang__) && PAL_PATCH_LANES > 4
 #define PAL_KEEP_LOOP _Pragma("GCC unroll 1")
+#elif defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 8
+/* Without vectors, the lanes stay in registers only if it does. */
+#define PAL_KEEP_LOOP _Pragma("GCC unroll 4")
 #else
 #define PAL_KEEP_LOOP
 #endif

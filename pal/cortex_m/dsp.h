@@ -100,12 +100,14 @@ PAL_INLINE void pal_dsp_tap(int32_t *sums, int32_t lanes, const void *x, int32_t
 #undef PAL_HALVE_AND_CLAMP
 #undef PAL_SKIPS_NEGATIVE_SUMS
 #undef PAL_SATURATE_S16
+#undef PAL_CAP_S16
 #undef PAL_INTERPOLATE
 #undef PAL_DEPTHWISE_TAP
 #define PAL_HALVES pal_dsp_halves
 #define PAL_HALVE_AND_CLAMP pal_dsp_halve_and_clamp
 #define PAL_SKIPS_NEGATIVE_SUMS 0
 #define PAL_SATURATE_S16 pal_dsp_saturate_s16
+#define PAL_CAP_S16 pal_dsp_saturate_s16
 #define PAL_INTERPOLATE pal_dsp_interpolate
 #define PAL_DEPTHWISE_TAP pal_dsp_tap
 

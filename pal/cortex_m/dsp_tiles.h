@@ -105,14 +105,21 @@ PAL_INLINE void pal_tile_sums(const PalMatrix *m, const PalTile *tile, int32_t r
 
 PAL_INLINE int32_t pal_tile_dot(const void *row, const int8_t *weights, int32_t depth,
                                 int32_t item_bytes) {
-  const int32_t whole = item_bytes == 1 ? depth & ~3 : 0;
+  const int32_t whole = depth & ~3;
   const int8_t *x = row;
-  int32_t sum = pal_scalar_dot(x + whole, weights + whole, depth - whole, item_bytes);
+  int32_t sum = pal_scalar_dot(x + whole * item_bytes, weights + whole, depth - whole, item_bytes);
   PAL_UNROLL(4)
-  for (int32_t k = 0; k < whole; k += 4) {
-    const uint32_t items = pal_load_word(x + k), w = pal_load_word(weights + k);
-    sum = pal_dual_product(pal_even_bytes(items), pal_even_bytes(w), sum);
-    sum = pal_dual_product(pal_odd_bytes(items), pal_odd_bytes(w), sum);
+  for (int32_t k = 0; k < whole; k += 4, x += 4 * item_bytes) {
+    const uint32_t items = pal_load_word(x), w = pal_load_word(weights + k);
+    uint32_t even, odd;
+    if (item_bytes == 1) {
+      even = pal_even_bytes(items), odd = pal_odd_bytes(items);
+    } else {
+      __asm__("pkhbt %0, %2, %3, lsl #16\n pkhtb %1, %3, %2, asr #16"
+              : "=&r"(even), "=r"(odd)
+              : "r"(items), "r"(pal_load_word(x + 4)));
+    }
+    sum = pal_dual_product(odd, pal_odd_bytes(w), pal_dual_product(even, pal_even_bytes(w), sum));
   }
   return sum;
 }

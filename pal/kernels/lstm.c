@@ -24,11 +24,11 @@ PAL_INLINE void pal_lstm_update(const PalLstmCell *update, const PalLstmRow *row
   if (row->trace) pal_lstm_trace(row, hidden_bytes);
 }
 
-static inline void pal_lstm_update_s8(const void *update, const PalLstmRow *row) {
+PAL_CALLBACK void pal_lstm_update_s8(const void *update, const PalLstmRow *row) {
   pal_lstm_update(update, row, 1);
 }
 
-static inline void pal_lstm_update_s16(const void *update, const PalLstmRow *row) {
+PAL_CALLBACK void pal_lstm_update_s16(const void *update, const PalLstmRow *row) {
   pal_lstm_update(update, row, 2);
 }
 

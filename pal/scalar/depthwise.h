@@ -54,15 +54,14 @@ PAL_INLINE void pal_depthwise_lanes(const PalDepthwiseParams *p, PalFinish f,
 }
 
 /* Every output pixel must have a tap on the input. */
-PAL_INLINE void pal_scalar_depthwise(const PalMemory *memory, const PalDepthwiseParams *p,
-                                     int32_t item_bytes) {
+PAL_INLINE void pal_depthwise_pixels(const PalMemory *memory, const PalDepthwiseParams *p,
+                                     PalFinish f, int32_t item_bytes) {
   const PalWindow *w = &p->window;
-  const PalFinish f = pal_finish_of(memory, &p->filter);
   const uint8_t *input = pal_in(memory, p->input);
   const int8_t *weights = pal_in(memory, p->filter.weights);
   uint8_t *output = pal_out(memory, p->output);
   const int32_t channels = p->filter.channels, multiplier = channels / w->channels;
-  const int32_t in_fours = multiplier == 1 || multiplier % 4 == 0 ? channels & ~3 : 0;
+  const int32_t in_fours = channels == w->channels || multiplier % 4 == 0 ? channels & ~3 : 0;
   for (int32_t batch = 0; batch < w->batches; ++batch) {
     for (int32_t y = 0; y < w->y.output; ++y) {
       const PalTaps ys = pal_taps_inside(&w->y, y);
@@ -87,13 +86,31 @@ PAL_INLINE void pal_scalar_depthwise(const PalMemory *memory, const PalDepthwise
   }
 }
 
+PAL_INLINE void pal_scalar_depthwise(const PalMemory *memory, const PalDepthwiseParams *p,
+                                     int32_t item_bytes) {
+  const PalFinish f = pal_finish_of(memory, &p->filter);
+  const PalWindow *w = &p->window;
+  const int is_usual = item_bytes == 1 && pal_is_usual_finish(f) &&
+                       p->filter.channels == w->channels && w->y.taps == 3 && w->x.taps == 3 &&
+                       w->y.dilation == 1 && w->x.dilation == 1;
+  if (p->filter.layout == PAL_PLAIN) {
+    pal_depthwise_plain(memory, p, item_bytes);
+  } else if (is_usual) {
+    /* This changes nothing, but the copy that layers share now sees constants too. */
+    PalDepthwiseParams usual = *p;
+    usual.filter.channels = usual.window.channels;
+    usual.window.y.taps = usual.window.x.taps = 3;
+    usual.window.y.dilation = usual.window.x.dilation = 1;
+    pal_depthwise_pixels(memory, &usual, pal_usual_finish(f), 1);
+  } else {
+    const PalDepthwiseParams own = *p;
+    pal_depthwise_pixels(memory, &own, f, item_bytes);
+  }
+}
+
 #undef PAL_LOOP_DEPTHWISE_S8
 #undef PAL_LOOP_DEPTHWISE_S16
-#define PAL_LOOP_DEPTHWISE_S8(memory, p)                                  \
-  ((p)->filter.layout == PAL_PLAIN ? pal_portable_depthwise_s8(memory, p) \
-                                   : pal_scalar_depthwise(memory, p, 1))
-#define PAL_LOOP_DEPTHWISE_S16(memory, p)                                  \
-  ((p)->filter.layout == PAL_PLAIN ? pal_portable_depthwise_s16(memory, p) \
-                                   : pal_scalar_depthwise(memory, p, 2))
+#define PAL_LOOP_DEPTHWISE_S8(memory, p) pal_scalar_depthwise(memory, p, 1)
+#define PAL_LOOP_DEPTHWISE_S16(memory, p) pal_scalar_depthwise(memory, p, 2)
 
 #endif

@@ -36,6 +36,16 @@ PAL_INLINE PalFinish pal_finish_of(const PalMemory *memory, const PalMatrix *m) 
   return f;
 }
 
+/* What nearly every convolution has. Shared loops test for it, so as to see constants there. */
+PAL_INLINE int pal_is_usual_finish(PalFinish f) {
+  return f.form == PAL_FORM_COMPACT && f.low == -128 && f.high == 127;
+}
+
+PAL_INLINE PalFinish pal_usual_finish(PalFinish f) {
+  const PalFinish usual = {NULL, f.multipliers, PAL_FORM_COMPACT, 32, 8, f.zero_point, -128, 127};
+  return usual;
+}
+
 /* clamp(value * doubled / 2^(33 + shift) + zero_point), rounded twice. */
 PAL_INLINE int32_t pal_scale_bounded_down(int32_t value, uint32_t doubled, int32_t shift,
                                           int32_t zero_point, int32_t low, int32_t high) {
@@ -106,6 +116,21 @@ PAL_INLINE void pal_finish_channel(PalFinish f, int32_t channel, const PalMultip
   }
 }
 
+/* Channels [first, end) that share a multiplier, in the bounded form. */
+PAL_INLINE void pal_finish_run(PalFinish f, int32_t first, int32_t end, PalMultiplier m,
+                               const int32_t *sums, int32_t rows, void *const *outputs) {
+  f.form = PAL_FORM_BOUNDED;
+  /* The same loop twice, so that neither tests the exponent. */
+  if (m.exponent < 0) {
+    PAL_UNROLL(2)
+    for (int32_t c = first; c < end; ++c, sums += rows)
+      pal_finish_channel(f, c, &m, sums, rows, outputs);
+  } else {
+    for (int32_t c = first; c < end; ++c, sums += rows)
+      pal_finish_channel(f, c, &m, sums, rows, outputs);
+  }
+}
+
 /* Channels [first, end), with sums [channel][row]. */
 PAL_INLINE void pal_finish_channels(const PalMemory *memory, const PalMatrix *m, int32_t first,
                                     int32_t end, const int32_t *sums, int32_t rows,
@@ -120,6 +145,9 @@ PAL_INLINE void pal_finish_channels(const PalMemory *memory, const PalMatrix *m,
         ((int32_t *)outputs[row])[c] = pal_wrap_add(*sums++, f.bias[c]);
       }
     }
+  } else if (!PAL_KNOWN(f.form == PAL_FORM_COMPACT) && pal_is_usual_finish(f)) {
+    for (; c < end; ++c, sums += rows)
+      pal_finish_channel(pal_usual_finish(f), c, NULL, sums, rows, outputs);
   } else if (f.form == PAL_FORM_COMPACT) {
     PAL_UNROLL(4)
     for (; c < end; ++c, sums += rows) pal_finish_channel(f, c, NULL, sums, rows, outputs);
@@ -129,15 +157,10 @@ PAL_INLINE void pal_finish_channels(const PalMemory *memory, const PalMatrix *m,
     }
   } else {
     for (int32_t stop = share; c < end; stop += share, ++multipliers) {
-      const PalMultiplier one = *multipliers;
+      if (stop <= c) continue;
       const int32_t last = pal_min(stop, end);
-      /* The same loop twice, so that neither tests the exponent. */
-      if (one.exponent < 0) {
-        PAL_UNROLL(2)
-        for (; c < last; ++c, sums += rows) pal_finish_channel(f, c, &one, sums, rows, outputs);
-      } else {
-        for (; c < last; ++c, sums += rows) pal_finish_channel(f, c, &one, sums, rows, outputs);
-      }
+      pal_finish_run(f, c, last, *multipliers, sums + (c - first) * rows, rows, outputs);
+      c = last;
     }
   }
 }

@@ -6,21 +6,22 @@
 #include "scalar/finish.h"
 #include "scalar/interpolation.h"
 
-/* Three times an int16 never reaches the end of the table. */
-PAL_INLINE int32_t pal_gate_sigmoid(int32_t sum) {
-  const int32_t argument = 3 * PAL_SATURATE_S16(sum);
-  const int32_t upper = PAL_INTERPOLATE(argument < 0 ? -argument : argument, 9, 512) >> 10;
-  return argument < 0 ? 32768 - upper : upper;
+/* Of a sum that is not yet saturated. 32767 and 32768 give the same, inside the table. */
+PAL_INLINE int32_t pal_upper_sigmoid(int32_t magnitude) {
+  return PAL_INTERPOLATE(3 * PAL_CAP_S16(magnitude), 9, 512) >> 10;
 }
 
-PAL_INLINE int32_t pal_tanh_of_magnitude(int32_t argument) {
-  const int32_t magnitude = argument < 0 ? -argument : argument;
+PAL_INLINE int32_t pal_gate_sigmoid(int32_t sum) {
+  return sum < 0 ? 32768 - pal_upper_sigmoid(-sum) : pal_upper_sigmoid(sum);
+}
+
+PAL_INLINE int32_t pal_upper_tanh(int32_t magnitude) {
   return magnitude >= 255 << 8 ? 32767 : PAL_INTERPOLATE(magnitude, 8, 128 - (1 << 23)) >> 8;
 }
 
+/* It is flat long before an int16 ends, so a gate's sum needs no saturation. */
 PAL_INLINE int32_t pal_odd_tanh(int32_t argument) {
-  const int32_t upper = pal_tanh_of_magnitude(argument);
-  return argument < 0 ? -upper : upper;
+  return argument < 0 ? -pal_upper_tanh(-argument) : pal_upper_tanh(argument);
 }
 
 /* For a product of two Q0.15 values and a negative exponent. */
@@ -52,7 +53,7 @@ PAL_INLINE void pal_scalar_lstm_cell(const PalLstmCell *update, const int16_t *a
                    (u.forget.exponent == -14 && u.forget.significand == 1 << 30))) {
       kept = PAL_SATURATE_S16(kept);
     }
-    const int32_t g = pal_odd_tanh(3 * PAL_SATURATE_S16(a[2 * units] + b[2 * units]));
+    const int32_t g = pal_odd_tanh(3 * (a[2 * units] + b[2 * units]));
     int32_t added = pal_scale_product(pal_gate_sigmoid(a[0] + b[0]) * g, u.input);
     if (!PAL_KNOWN(u.input.exponent <= -15)) added = PAL_SATURATE_S16(added);
     const int32_t c = PAL_KNOWN(u.cell_min == -32768 && u.cell_max == 32767)

@@ -54,31 +54,71 @@ PAL_INLINE void pal_multiply_rows(const PalMemory *memory, const PalMatrix *m, c
   }
 }
 
+/* 16-bit rows whose sums need more than 32 bits, from parts that do not. */
+static inline void pal_multiply_deep_rows(const PalMemory *memory, const PalMatrix *m,
+                                          const PalRows *rows) {
+  const int8_t *weights = pal_in(memory, m->weights);
+  const int32_t depth = m->depth, part = 508;
+  for (int32_t row = 0; row < rows->count; ++row) {
+    const int16_t *x = (const int16_t *)rows->input + row * rows->input_stride;
+    for (int32_t c = 0; c < m->channels; ++c) {
+      int64_t sum = 0;
+      for (int32_t k = 0; k < depth; k += part) {
+        sum += pal_tile_dot(x + k, weights + c * depth + k, pal_min(part, depth - k), 2);
+      }
+      pal_finish_sum(memory, m, c, sum, rows->output, row * rows->output_stride + c);
+    }
+  }
+}
+
+PAL_INLINE void pal_scalar_matrix(const PalMemory *memory, const PalMatrix *m, const PalRows *rows,
+                                  int32_t item_bytes) {
+  if (PAL_TILE_ROWS > 1 && m->layout == PAL_MANY_ROWS) {
+    pal_multiply_rows(memory, m, rows, PAL_TILE_ROWS, item_bytes);
+  } else if (m->layout != PAL_PLAIN) {
+    pal_multiply_rows(memory, m, rows, 1, item_bytes);
+  } else if (item_bytes == 1) {
+    pal_portable_matrix_s8(memory, m, rows);
+  } else if (m->input_zero_point || m->weights_zero_point) {
+    pal_portable_matrix_s16(memory, m, rows);
+  } else {
+    pal_multiply_deep_rows(memory, m, rows);
+  }
+}
+
 static inline void pal_scalar_matrix_s8(const PalMemory *memory, const PalMatrix *m,
                                         const PalRows *rows) {
-  if (m->layout == PAL_PLAIN) {
-    pal_portable_matrix_s8(memory, m, rows);
-  } else if (PAL_TILE_ROWS > 1 && m->layout == PAL_MANY_ROWS) {
-    pal_multiply_rows(memory, m, rows, PAL_TILE_ROWS, 1);
-  } else {
-    pal_multiply_rows(memory, m, rows, 1, 1);
-  }
+  pal_scalar_matrix(memory, m, rows, 1);
 }
 
 static inline void pal_scalar_matrix_s16(const PalMemory *memory, const PalMatrix *m,
                                          const PalRows *rows) {
-  if (m->layout == PAL_PLAIN) {
-    pal_portable_matrix_s16(memory, m, rows);
-  } else if (PAL_TILE_ROWS > 1 && m->layout == PAL_MANY_ROWS) {
-    pal_multiply_rows(memory, m, rows, PAL_TILE_ROWS, 2);
-  } else {
-    pal_multiply_rows(memory, m, rows, 1, 2);
-  }
+  pal_scalar_matrix(memory, m, rows, 2);
 }
+
+/* Clang flattens one level only. This gives a layer with known parameters its own copy. */
+#define PAL_SPECIALISED_MATRIX(suffix, item_bytes)                                               \
+  PAL_CALLBACK void pal_specialised_matrix_##suffix(const PalMemory *memory, const PalMatrix *m, \
+                                                    const PalRows *rows) {                       \
+    if (PAL_KNOWN(m->depth > 0)) {                                                               \
+      pal_scalar_matrix(memory, m, rows, item_bytes);                                            \
+    } else {                                                                                     \
+      const PalMemory own_memory = *memory;                                                      \
+      const PalRows own_rows = *rows;                                                            \
+      pal_scalar_matrix_##suffix(&own_memory, m, &own_rows);                                     \
+    }                                                                                            \
+  }
 
 #undef PAL_LOOP_MATRIX_S8
 #undef PAL_LOOP_MATRIX_S16
+#if defined(__clang__)
+PAL_SPECIALISED_MATRIX(s8, 1)
+PAL_SPECIALISED_MATRIX(s16, 2)
+#define PAL_LOOP_MATRIX_S8 pal_specialised_matrix_s8
+#define PAL_LOOP_MATRIX_S16 pal_specialised_matrix_s16
+#else
 #define PAL_LOOP_MATRIX_S8 pal_scalar_matrix_s8
 #define PAL_LOOP_MATRIX_S16 pal_scalar_matrix_s16
+#endif
 
 #endif
