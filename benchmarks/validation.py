@@ -48,9 +48,10 @@ def run_litert(content, x):
 
 
 def timed(function, *arguments):
-    start = time.perf_counter()
+    """Processor time, which other work on the machine disturbs less than the clock."""
+    start = time.process_time()
     result = function(*arguments)
-    return time.perf_counter() - start, result
+    return time.process_time() - start, result
 
 
 def compare_time(graph, model, twin, count):

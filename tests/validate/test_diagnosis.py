@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from luci_py.formats import read_model
 from luci_py.graph import Quantization
 from luci_py.validate import validate
 from tests.support.corpus import Case, each_case, needs_corpus
@@ -218,6 +219,28 @@ def test_without_a_twin_ranges_are_judged_and_weights_only_suspected():
     patient.edit(0, 3)[0, 0] = 100
     (found,) = validate(patient.quantized(), patient.data).findings
     assert (found.kind, found.gate, found.severity) == ("weight_outlier", "cell", "warning")
+
+
+@pytest.mark.parametrize(
+    ("position", "factor", "kind"),
+    [(19, 1 / 16, "cell_saturation"), (18, 0.15, "hidden_clipping"), (7, 40, "weight_resolution")],
+)
+def test_scales_edited_in_a_trained_classifier(position, factor, kind):
+    model = read_model(nets.HEALTHY)
+    lstm, slicing, head, _ = model.main.operators
+    tensors = model.main.tensors
+    edited = tensors[lstm.inputs[position]]
+    changed = Quantization.of(edited.scale * factor, edited.zero_point)
+    if edited.data is not None and not edited.is_variable:
+        edited.data = changed.quantize(edited.quantization.dequantize(edited.data), "int8")
+    edited.quantization = changed
+    if position == 18:
+        tensors[lstm.outputs[0]].quantization = tensors[slicing.outputs[0]].quantization = changed
+        bias = tensors[head.inputs[2]]
+        bias.data = np.round(bias.data / factor).astype("int32")
+    report = validate(model, nets.TEST, nets.FLOAT, diagnosis_samples=128, min_sqnr=30)
+    first = report.findings[0]
+    assert (report.verdict, first.kind, first.tensor_index) == ("fail", kind, lstm.inputs[position])
 
 
 @each_case(where=lambda case: (case.folder / "fault.json").exists())

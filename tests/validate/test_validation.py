@@ -213,6 +213,7 @@ def test_an_lstm_that_takes_one_step_an_invoke():
     assert stepped.lstms[0].hidden_state.sqnr_db_by_step == pytest.approx(by_step, abs=0.01)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_samples():
     def peak(repeats):
         data = {"x": np.tile(X, (repeats, 1, 1)), "y": np.tile(Y, repeats)}
