@@ -41,7 +41,8 @@ def explain_constant(site: Constant, score: Score, layers: Layers, bench: Bench)
     tensor = bench.model.main.tensors[site.tensor_index]
     wanted = real_data(bench.shadow.main.tensors[site.tensor_index])
     step = first_bad_step(errors_at(site, layers)) if site.gate else None
-    far = np.abs(site.values - wanted) > 0.51 * site.step + 1e-3 * np.abs(wanted)
+    # A whole step, since weights may have been truncated, or rounded twice.
+    far = np.abs(site.values - wanted) > site.step + 1e-3 * np.abs(wanted)
     reach, size = float(127 * site.step.max()), float(np.abs(wanted).max())
     # An outlier may be the quantized model's alone, and has then set the scale all the same.
     joined = np.where(far & (np.abs(site.values) > np.abs(wanted)), site.values, wanted)
