@@ -49,7 +49,7 @@ def unit(job: Job, extras: Sequence[str] = ()) -> str:
     """The text of NAME.c, ending with `extras`."""
     name, program, plan = job.name, job.program, job.program.plan
     target = target_named(plan.target)
-    host_calls = [call.host_call for call in plan.steps]
+    host_calls: list[object] = [call.host_call for call in plan.steps]
     body = [
         *dict.fromkeys(own.c_source for own in host_calls if isinstance(own, WrittenInC)),
         _constants(job, max(16, target.alignment)),
@@ -126,7 +126,7 @@ def _calls(plan: Plan, steps: range) -> Iterator[str]:
             yield f"step_{n}:"
         if len(steps) > 1:
             yield "  LUCI_BARRIER();"
-        own = plan.steps[n].host_call
+        own: object = plan.steps[n].host_call
         function = own.c_function if isinstance(own, WrittenInC) else f"pal_{plan.steps[n].kernel}"
         yield f"  status = {function}(&memory, &luci_step_{n});"
         if n in jumps:
