@@ -86,7 +86,8 @@ def gate_vectors(node: Operands, variants: Variants) -> list[list[Ref | None]]:
         tensor = node.input(position)
         if wanted == "float32" and tensor.dtype == "int8":
             values = stacked(node, [position], (cells_of(node),), "int8")
-            return constant((values * quantization_of(tensor)[0]).astype(wanted), tensor.name)
+            with np.errstate(over="ignore"):
+                return constant((values * quantization_of(tensor)[0]).astype(wanted), tensor.name)
         return constant(stacked(node, [position], (cells_of(node),), wanted), tensor.name)
 
     vectors: list[list[Ref | None]] = [[None] * 3 for _ in operand.GATES]

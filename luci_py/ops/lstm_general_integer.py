@@ -62,6 +62,7 @@ def _emit(node: Lowering, variants: Variants, ratio: _Ratio, **fields: object) -
         node.unsupported('its recurrent sums can pass 32 bits; use the arithmetic "tflm"')
     from_hidden = Matrix(source.dtype, width, len(weights), weights, input_zero_point=zero_point)
 
+    vectors = gate_vectors(node, variants)
     scales: list[Params] = [{} for _ in operand.GATES]
     for gate in variants.gates:
         real = ratio(hidden, operand.RECURRENT_WEIGHTS[gate], gate)
@@ -78,7 +79,7 @@ def _emit(node: Lowering, variants: Variants, ratio: _Ratio, **fields: object) -
         layer=general_layer(node, variants),
         from_input=node.target.matrix(from_input, 1),
         from_hidden=node.target.matrix(from_hidden, 1),
-        vectors=gate_vectors(node, variants),
+        vectors=vectors,
         scales=scales,
         **fields,
     )
