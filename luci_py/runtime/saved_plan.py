@@ -140,8 +140,8 @@ def _call(kernel: str, params: str, source: Any, jump: Any) -> Call:
 
 def _slot(fields: Any) -> Slot:
     name, index, ref, dtype, shape, numbers = fields
-    quantization = None if numbers is None else Quantization.of(*numbers[:2], _int(numbers[2]))
-    slot = Slot(str(name), _int(index), _int(ref), dtype, _ints(shape), quantization)
+    quantization = numbers and Quantization.of(numbers[0], numbers[1], _int(numbers[2]))
+    slot = Slot(str(name), _int(index), _int(ref), dtype, _ints(shape), quantization or None)
     if dtype not in ANY_TYPE.split() or slot.ref < 0 or len(slot.shape) > MAX_RANK:
         raise ValueError(slot)
     return slot
