@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from luci_py.compiler.messages import located
 from luci_py.errors import LuciError, ModelError
-from luci_py.ops.registry import footprints
+from luci_py.ops.registry import footprint_of
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.steps import Buffer, Ref, Step
 from luci_py.plan.target import Target
@@ -79,7 +79,7 @@ class Usage:
 
         # Until there are addresses, a ref's number in this list stands in for it.
         f = Footprint(step.kernel, self._target)
-        footprints()[step.kernel](f, step.encode(number))
+        footprint_of(step.kernel)(f, step.encode(number))
         for access in f.accesses:
             ref = refs[access.ref]
             buffer = ref.buffer

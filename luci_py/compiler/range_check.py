@@ -11,7 +11,7 @@ from luci_py.compiler.linker import MAX_REGION_BYTES
 from luci_py.compiler.messages import located
 from luci_py.errors import LuciError, ModelError
 from luci_py.limits import Limits
-from luci_py.ops.registry import footprints
+from luci_py.ops.registry import footprint_of
 from luci_py.plan.footprint import Access, Footprint
 from luci_py.plan.machine import Machine
 from luci_py.plan.plan import Call, Plan
@@ -69,7 +69,7 @@ def _may_overlap(written: Access, other: Access) -> bool:
 
 def _check_step(call: Call, plan: Plan, target: Target) -> int:
     f = Footprint(call.kernel, target)
-    footprints()[call.kernel](f, call.struct())
+    footprint_of(call.kernel)(f, call.struct())
     if not 0 <= call.jump <= len(plan.steps):
         raise ModelError("it jumps out of the plan")
     touched = 0

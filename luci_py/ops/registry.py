@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
-import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple, TypeAlias
 
 import luci_py.ops
@@ -19,6 +18,11 @@ Lower: TypeAlias = Callable[[Lowering], None]
 FootprintRule: TypeAlias = Callable[[Footprint, Struct], None]
 
 ANY_TYPE = "float32 int8 uint8 int16 uint16 int32 uint32 int64 bool"
+
+_USUAL_FAMILIES = (
+    *("fully_connected", "reshape", "softmax", "pool", "binary", "quantize", "slicing", "lstm"),
+    *("activations", "joining", "reduce"),
+)
 
 
 class OperatorEntry(NamedTuple):
@@ -81,18 +85,42 @@ def footprint(*kernels: str) -> Callable[[FootprintRule], FootprintRule]:
 
 
 @functools.cache
-def _import_families() -> None:
+def _import_all_families() -> None:
+    import pkgutil
+
     for module in pkgutil.iter_modules(luci_py.ops.__path__):
         importlib.import_module(f"luci_py.ops.{module.name}")
 
 
+def _import_until(table: Container[str], key: str) -> None:
+    """Importing every family takes longer than compiling a model, so try the usual ones first."""
+    for family in _USUAL_FAMILIES:
+        if key in table:
+            return
+        importlib.import_module(f"luci_py.ops.{family}")
+    if key not in table:
+        _import_all_families()
+
+
+def find_operator(kind: str) -> OperatorEntry | None:
+    """An operator's entry, if there is one."""
+    _import_until(_OPERATORS, kind)
+    return _OPERATORS.get(kind)
+
+
+def footprint_of(kernel: str) -> FootprintRule:
+    """A kernel's footprint."""
+    _import_until(_FOOTPRINTS, kernel)
+    return _FOOTPRINTS[kernel]
+
+
 def operators() -> dict[str, OperatorEntry]:
-    """The operator table, by kind."""
-    _import_families()
+    """The whole operator table, by kind."""
+    _import_all_families()
     return _OPERATORS
 
 
 def footprints() -> dict[str, FootprintRule]:
     """The footprint of each kernel."""
-    _import_families()
+    _import_all_families()
     return _FOOTPRINTS

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
 
 from luci_py.errors import ModelError, UnsupportedError
-from luci_py.graph import Array, Tensor
+from luci_py.graph import Array, Quantization, Tensor
 
 SUFFIX = {
     "int8": "s8",
@@ -32,7 +33,8 @@ def scales_of(tensor: Tensor) -> Array:
     if tensor.quantization is None:
         raise ModelError(f"{tensor.dtype} tensor {tensor.name!r} has no scale; quantize it")
     scales = tensor.quantization.scales
-    if not (scales.min() > 0 and scales.max() < math.inf):
+    low, high = (scales.item(),) * 2 if scales.size == 1 else (scales.min(), scales.max())
+    if not 0 < low <= high < math.inf:
         raise ModelError(f"tensor {tensor.name!r} has a scale that is not a positive number")
     return scales.astype(np.float64)
 
@@ -90,8 +92,13 @@ def real_bounds(activation: str) -> tuple[float, float]:
 
 def quantized_bounds(activation: str, output: Tensor) -> tuple[int, int]:
     """The same clamp on the raw values of `output`."""
-    quantization_of(output)
-    assert output.quantization is not None
+    return _quantized_bounds(activation, *quantization_of(output), output.dtype)
+
+
+@functools.lru_cache(maxsize=256)
+def _quantized_bounds(
+    activation: str, scale: float, zero_point: int, dtype: str
+) -> tuple[int, int]:
     bounds = np.array(real_bounds(activation), np.float32)
-    low, high = output.quantization.quantize(bounds, output.dtype).tolist()
+    low, high = Quantization.of(scale, zero_point).quantize(bounds, dtype).tolist()
     return low, high
