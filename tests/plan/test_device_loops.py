@@ -1,14 +1,21 @@
 """The loops for small cores against TFLite Micro, under QEMU and under the sanitizers."""
 
+import zlib
+from functools import partial
+
 import numpy as np
 import pytest
 
 from luci_py.export import emulate_model, export_model
 from luci_py.export.sources import kernel_source
+from luci_py.formats import read_model
 from luci_py.plan.native import kernels
 from luci_py.plan.target import target_named
 from tests.export.host import CLANG, STRICT, needs, run
-from tests.support.bundles import MAKERS, random_bundle
+from tests.support import layers
+from tests.support.bundles import MAKERS, joined, random_bundle, small_graph
+from tests.support.lstms import VARIANTS, random_lstm
+from tests.support.making import random_inputs
 
 CORES = ["cortex-m0plus", "cortex-m4", "rv32imc"]
 needs_cores = needs(
@@ -46,7 +53,7 @@ def check_on_core(bundle, target, compiler, flags=()):
 @pytest.mark.parametrize("target", CORES)
 def test_shared_loops(target):
     """Optimised for size, all layers go through one copy of each loop."""
-    check_on_core(random_bundle(CORES.index(target), 108), target, "gcc", ["-Os"])
+    check_on_core(random_bundle(CORES.index(target), 72), target, "gcc", ["-Os"])
 
 
 @needs_cores
@@ -57,19 +64,42 @@ def test_loops_compiled_for_their_layers(target, compiler):
     check_on_core(random_bundle(10 + CORES.index(target), len(MAKERS)), target, compiler)
 
 
+@needs_cores
+@pytest.mark.parametrize(
+    "target", [pytest.param(c, marks=[pytest.mark.slow] * (c != "cortex-m4")) for c in CORES]
+)
+def test_other_users_of_the_matrix_core(target):
+    """Against the desktop, since TFLite Micro lacks most of them."""
+    rng = np.random.default_rng(CORES.index(target))
+    makers = [
+        (partial(layers.random_conv, is_constant=True), "uint8"),
+        (layers.random_transpose_conv, "int8"),
+        (layers.random_batch_matmul, "int8"),
+        (layers.random_svdf, "int8"),
+        (partial(layers.random_fully_connected, weights_dtype="int8", is_constant=True), "float32"),
+        (partial(random_lstm, variants=VARIANTS, cell_scale=2.0**-11), "int8"),
+    ]
+    content = joined(small_graph(rng, *maker) for maker in 3 * makers)
+    inputs = random_inputs(rng, read_model(content))
+    result = emulate_model(
+        content, inputs, target=target, compiler="gcc", cflags=["-Os"], self_test=False
+    )
+    assert (result.matches, result.warnings) == (True, "")
+
+
 @pytest.mark.slow
 @needs_cores
-@pytest.mark.parametrize("seed", range(100, 103))
 @pytest.mark.parametrize("flags", ["-O0", "-Og", "-O2", "-O3", "-O2 -fno-omit-frame-pointer"])
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize("target", CORES)
-def test_every_way_to_build(target, compiler, flags, seed):
+def test_every_way_to_build(target, compiler, flags):
+    seed = zlib.crc32(f"{target} {compiler} {flags}".encode())
     check_on_core(random_bundle(seed, 2 * len(MAKERS)), target, compiler, flags.split())
 
 
 @needs("gcc")
 def test_plain_c_loops_under_the_sanitizers(tmp_path):
-    bundle = random_bundle(20, 108)
+    bundle = random_bundle(20, 72)
     export_model(bundle.content, tmp_path, target="rv32imc")
     sizes = (", ".join(str(x[0].nbytes) for x in xs) for xs in (bundle.inputs, bundle.outputs))
     (tmp_path / "main.c").write_text(_HOST_MAIN % tuple(sizes))

@@ -29,22 +29,28 @@ def random_add(rng, dtype):
 
 def random_ties(rng, dtype):
     """Sums that step over the rounding ties of both signs, from tiny ones to the largest."""
-    channels, largest = int(rng.integers(8, 20)), pick(rng, [3, 9, 15, 20, 22, 23])
+    channels, largest = int(rng.integers(8, 20)), pick(rng, [3, 9, 15, 22, 24, 24])
     bits = rng.integers(pick(rng, [-2, 1, 1]), largest + 1, pick(rng, [1, channels]))
-    scales = 2.0**-bits * np.where(rng.random(bits.size) < 0.5, 1, rng.uniform(0.6, 1, bits.size))
+    bits[0] = largest
+    scales = 2.0**-bits * np.where(rng.random(bits.size) < 0.5, 1, rng.uniform(1, 2, bits.size))
     bias = np.round((rng.integers(-127, 127, channels) + 0.5) / scales)
     zero_point = int(rng.integers(-128, 128)) if dtype == "int8" else 0
+    kind, axis, shape, options = "CONV_2D", 0, (channels, 1, 1, 1), {}
+    if rng.integers(2):
+        kind, axis, shape = "DEPTHWISE_CONV_2D", 3, shape[::-1]
+        options["depth_multiplier"] = channels
     return model(
         layer(
             rng,
-            "CONV_2D",
+            kind,
             tensor((1, 1, 200, 1), dtype, 1.0),
-            const(rng.choice([-1, 1], (channels, 1, 1, 1)), "int8", scales),
+            const(rng.choice([-1, 1], shape), "int8", scales, 0, axis),
             const(bias, "int32" if dtype == "int8" else "int64", scales),
             tensor((1, 1, 200, channels), dtype, 1.0, zero_point),
             padding="VALID",
             stride_h=1,
             stride_w=1,
+            **options,
         )
     )
 
@@ -122,7 +128,8 @@ class Bundle(NamedTuple):
             np.testing.assert_array_equal(got, wanted, err_msg=label)
 
 
-def _small_graph(rng, maker, dtype):
+def small_graph(rng, maker, dtype):
+    """One of the maker's models that is quick to compile and to emulate."""
     while True:
         content = maker(rng, dtype)
         graph = read_model(content)
@@ -149,17 +156,25 @@ def _append(whole, part):
     whole.tensors += part.tensors
 
 
+def joined(graphs):
+    """The bytes of one model with the inputs and outputs of all. It uses the graphs up."""
+    whole = Subgraph([], [], [], [])
+    for graph in graphs:
+        _append(whole, graph.main)
+    return serialize(Graph([whole]))
+
+
 def random_bundle(seed, count, makers=MAKERS):
     """`count` models from each maker in turn, two of three in int8 and the others in 16x8."""
     rng = np.random.default_rng(seed)
-    whole, inputs, labels = Subgraph([], [], [], []), [], []
+    graphs, inputs, labels = [], [], []
     for number in range(count):
         maker, dtype = makers[number % len(makers)], pick(rng, ["int8", "int8", "int16"])
-        graph = _small_graph(rng, maker, dtype)
+        graph = small_graph(rng, maker, dtype)
         for values in random_inputs(rng, graph, samples=4):
             values[0], values[1] = np.iinfo(values.dtype).min, np.iinfo(values.dtype).max
             inputs.append(values)
         labels.append(f"model {number}, {maker.__name__} in {dtype}")
-        _append(whole, graph.main)
-    content = serialize(Graph([whole]))
+        graphs.append(graph)
+    content = joined(graphs)
     return Bundle(content, inputs, run_tflm(content, inputs), labels)

@@ -15,6 +15,8 @@ from luci_py.plan.targets.device_finish import sum_bounds
 # One row is widened beforehand only if that takes little RAM and enough channels share the work.
 _MOST_STAGED_DEPTH = 288
 _FEWEST_STAGED_CHANNELS = 16
+# Two rows gain more from it, and take up to six bytes for each item of the depth.
+_MOST_TWO_ROW_DEPTH = 1152
 
 
 class CortexM4(Device):
@@ -28,7 +30,7 @@ class CortexM4(Device):
 
     def takes_many_rows(self, m: Matrix, weights: Array) -> bool:
         """Two rows at once need fused lanes."""
-        return _can_fuse(m, weights)
+        return m.depth <= _MOST_TWO_ROW_DEPTH and _can_fuse(m, weights)
 
     def pack(self, m: Matrix, weights: Array, tile: Tile) -> tuple[Array, Params]:
         """As [tile][step][pair of channels][word][lane][channel]."""

@@ -32,7 +32,7 @@ class Tile(NamedTuple):
 class Device(Target):
     """A core that supplies tiles to the loops in pal/scalar/."""
 
-    tiles = (Tile(1, 8),)
+    tiles: tuple[Tile, ...] = (Tile(1, 8),)
     """Of the layout ONE_ROW, and of MANY_ROWS if the core has it."""
     step = 1
     """The packed depth is a multiple of this."""
@@ -49,7 +49,7 @@ class Device(Target):
         """Packed, unless the weights vary or the sums need more than 32 bits."""
         if m.dtype == "float32" or not m.is_packable:
             return m.plain()
-        weights = np.reshape(m.weights, (m.channels, m.depth))  # type: ignore[arg-type]
+        weights = np.asarray(m.weights).reshape(m.channels, m.depth)
         finish = finish_fields(m, weights, folds_zero_point=True)
         if finish is None:
             return m.plain()
@@ -108,7 +108,7 @@ class Device(Target):
         if not is_packed or not _suits_depthwise(window):
             return m.plain()
         m = m._replace(multipliers=m.channel_multipliers())
-        weights = np.reshape(m.weights, (m.depth, m.channels))  # type: ignore[arg-type]
+        weights = np.asarray(m.weights).reshape(m.depth, m.channels)
         finish = finish_fields(m, weights.T, folds_zero_point=False)
         if finish is None:
             return m.plain()

@@ -8,7 +8,7 @@ from luci_py.graph import Array
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.matrix import Matrix
 from luci_py.plan.native import Struct
-from luci_py.plan.steps import Params, constant
+from luci_py.plan.steps import Params, Ref, constant
 
 ANY, BOUNDED, COMPACT = range(3)
 
@@ -23,6 +23,7 @@ def sum_bounds(weights: Array, dtype: str, zero_point: int = 0) -> tuple[Array, 
 
 def finish_fields(m: Matrix, weights: Array, folds_zero_point: bool) -> tuple[int, Params] | None:
     """The form, with `bias` and `multipliers`; None if the sums need more than 32 bits."""
+    assert not isinstance(m.bias, Ref)
     bias = np.zeros(m.channels, np.int64) if m.bias is None else np.ravel(m.bias).astype(np.int64)
     # Clipped so that adding cannot wrap; a bias that large is out of every bound anyway.
     near = np.clip(bias, -(1 << 40), 1 << 40)
