@@ -1,0 +1,62 @@
+"""`run_many` gives the same results when it takes samples in batches."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from luci_py.formats import read_model
+from luci_py.runtime import session
+from luci_py.runtime.session import Session
+from tests.support.corpus import each_case
+from tests.support.examples import INT8, raw_samples
+from tests.support.making import const, model, op, tensor
+from tests.support.oracles import run_litert, run_tflm
+
+
+@pytest.fixture(autouse=True)
+def always_batch(monkeypatch):
+    monkeypatch.setattr(Session, "_batches_pay", lambda _, samples: samples > session._BATCH)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_example(platform, threads):
+    xs, done, run = raw_samples(61), [], Session.compile(read_model(INT8))
+    (got,) = run.run_many([xs], threads=threads, progress=done.append)
+    assert run._wide is not None
+    assert_array_equal(got, run_tflm(INT8.read_bytes(), [xs], reset=True)[0])
+    assert done == sorted(done) and done[-1] == 61
+
+
+@each_case("core", "coverage", where=lambda case: case.model_path.stat().st_size < 100_000)
+def test_first_samples_of_the_corpus(case):
+    """Each recorded first sample starts from fresh state, so it can stand anywhere in a batch."""
+    if not case.inputs or len(case.inputs[0]) == 0:
+        pytest.skip("it has no inputs")
+    order = np.arange(14) % 5 % len(case.inputs[0])
+    results = Session.compile(read_model(case.model_path)).run_many([x[order] for x in case.inputs])
+    for got, want in zip(results, case.outputs, strict=True):
+        first = got[order == 0].astype(float)
+        expected = np.broadcast_to(want[:1], first.shape).astype(float)
+        np.testing.assert_allclose(first, expected, case.info["rtol"], case.info["atol"])
+
+
+@pytest.mark.parametrize(
+    "mixing",
+    [
+        lambda: op("ADD", [tensor([1, 3]), const(np.eye(2, 3), "float32")], [tensor([2, 3])]),
+        lambda: op("ADD", [tensor([2, 3]), tensor([1, 3])], [tensor([2, 3])]),
+        lambda: op("MUL", [tensor([1, 2, 3]), tensor([1, 3])], [tensor([1, 2, 3])]),
+        lambda: op("FULLY_CONNECTED", [tensor([1, 3]), tensor([2, 3]), None], [tensor([1, 2])]),
+        lambda: op(
+            "SLICE",
+            [tensor([2, 3]), const([1, 0], "int32"), const([1, 3], "int32")],
+            [tensor([1, 3])],
+        ),
+    ],
+)
+def test_operators_that_would_mix_samples_are_not_batched(mixing):
+    content, rng = model(mixing()), np.random.default_rng(0)
+    run = Session.compile(read_model(content))
+    inputs = [rng.normal(size=(30, *slot.shape)).astype("f") for slot in run.plan.main.inputs]
+    np.testing.assert_allclose(run.run_many(inputs)[0], run_litert(content, inputs)[0], atol=1e-5)
+    assert run._wide is None
