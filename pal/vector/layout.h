@@ -31,10 +31,11 @@ enum {
 
 /* The rows that share one pass over the weights. */
 #define PAL_V_CHUNK_ROWS 48
+#define PAL_V_MOST_ROWS 60
 
 typedef struct {
-  const uint8_t *from[PAL_V_CHUNK_ROWS];
-  uint8_t *to[PAL_V_CHUNK_ROWS];
+  const uint8_t *from[PAL_V_MOST_ROWS];
+  uint8_t *to[PAL_V_MOST_ROWS];
   int32_t count;
 } PalVChunk;
 

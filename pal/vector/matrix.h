@@ -19,7 +19,9 @@ PAL_V_NOINLINE void pal_v_matrix(const PalMemory *memory, const PalMatrix *m, co
     const uint8_t *from = (const uint8_t *)rows->input + done * input_step;
     uint8_t *to = (uint8_t *)rows->output + done * output_step;
     ptrdiff_t step = input_step;
-    const int32_t count = chunk.count = pal_min(PAL_V_CHUNK_ROWS, rows->count - done);
+    /* A few rows left over would pay for a whole pass over the weights, so they come along. */
+    const int32_t left = rows->count - done;
+    const int32_t count = chunk.count = left <= PAL_V_MOST_ROWS ? left : PAL_V_CHUNK_ROWS;
     if (m->scratch != PAL_ABSENT) {
       uint8_t *staged = pal_out(memory, m->scratch);
       if (rows->input_stride == m->depth) {

@@ -35,6 +35,17 @@ PAL_INLINE void pal_v_dot(int32_t layout, PalVSum *sum, PalV x, PalV w) {
   if (layout == PAL_V_FLOATS) sum->reals = pal_v_fma((PalVF32)x, (PalVF32)w, sum->reals);
 }
 
+PAL_INLINE void pal_v_dot_row(int32_t layout, int32_t width, PalVSum *sums, PalV x, const PalV *w) {
+#ifdef PAL_V_DOT_PAIRS_OF_BLOCK
+  if (layout == PAL_V_PAIRS && width == 2) {
+    PAL_V_DOT_PAIRS_OF_BLOCK(&sums[0].integers, &sums[1].integers, x, w);
+    return;
+  }
+#endif
+  PAL_V_UNROLLED
+  for (int32_t v = 0; v < width; ++v) pal_v_dot(layout, &sums[v], x, w[v]);
+}
+
 /* `rows` by `width` vectors of sums, stored in whole blocks. The first three are constants. */
 PAL_INLINE void pal_v_tile(int32_t layout, int32_t rows, int32_t width, const uint8_t *const *from,
                            const PalVRuns *runs, const uint8_t *weights, const uint8_t *bias,
@@ -50,13 +61,12 @@ PAL_INLINE void pal_v_tile(int32_t layout, int32_t rows, int32_t width, const ui
   for (int32_t down = runs->down, across = runs->across;;) {
     ptrdiff_t at = start;
     do {
+      PalV w[PAL_V_ROW_PANEL];
+      PAL_V_UNROLLED
+      for (int32_t v = 0; v < width; ++v) w[v] = pal_v_load(weights + v * PAL_V_BYTES);
       PAL_V_UNROLLED
       for (int32_t r = 0; r < rows; ++r) {
-        const PalV x = pal_v_splat_word(from[r] + at);
-        PAL_V_UNROLLED
-        for (int32_t v = 0; v < width; ++v) {
-          pal_v_dot(layout, &tile[r][v], x, pal_v_load(weights + v * PAL_V_BYTES));
-        }
+        pal_v_dot_row(layout, width, tile[r], pal_v_splat_word(from[r] + at), w);
       }
       weights += width * PAL_V_BYTES;
     } while ((at += 4) != start + run_bytes);
@@ -101,7 +111,7 @@ PAL_INLINE void pal_v_column(int32_t layout, int32_t width, const PalVChunk *chu
 
 PAL_INLINE void pal_v_columns_as(int32_t layout, const PalMemory *memory, const PalMatrix *m,
                                  const PalVChunk *chunk, const PalVRuns *runs) {
-  PalV sums[2 * PAL_V_CHUNK_ROWS];
+  PalV sums[2 * PAL_V_MOST_ROWS];
   for (int32_t channel = 0; channel < m->channels; channel += PAL_V_BLOCK) {
     const uint8_t *weights = (const uint8_t *)pal_in(memory, m->weights) +
                              channel * pal_v_weight_bytes_per_channel(runs);

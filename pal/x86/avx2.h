@@ -23,6 +23,18 @@ PAL_INLINE PalV pal_v_dot_pairs(PalV sum, PalV x, PalV w) {
   return pal_avx2_accumulate(sum, PAL_X86_2(madd_epi16, x, w));
 }
 
+/* One word of inputs for a whole block. Zen 3 spreads this order over its pipes best, by a fifth
+ * against the one that GCC picks. */
+PAL_INLINE void pal_avx2_dot_block(PalV *first, PalV *second, PalV x, const PalV w[2]) {
+  PalV product;
+  __asm__(
+      "vpmaddwd %4, %2, %3\n\tvpmaddwd %5, %2, %2\n\t"
+      "vpaddd %3, %0, %0\n\tvpaddd %2, %1, %1"
+      : "+x"(*first), "+x"(*second), "+&x"(x), "=&x"(product)
+      : "x"(w[0]), "x"(w[1]));
+}
+#define PAL_V_DOT_PAIRS_OF_BLOCK pal_avx2_dot_block
+
 /* It can saturate, so only avx2_quads.h may use it. */
 PAL_INLINE PalV pal_v_dot_quads(PalV sum, PalV x, PalV w) {
   return pal_v_dot_pairs(sum, (PalV)PAL_X86_2(maddubs_epi16, x, w), (PalV)pal_v_splat_s16(1));
@@ -66,23 +78,27 @@ PAL_INLINE PalVHalf pal_v_unpack_s8(PalVS16 packed) {
   return (PalVHalf)_mm_shuffle_epi32((__m128i)pal_v_narrow_s8(packed), 0xD8);
 }
 
-/* An entry of the sigmoid table and the next, for every other one of eight indices. Plain loads
- * are faster than vpgatherdd on Zen 3. */
-PAL_INLINE __m128i pal_avx2_four_entries(const PalVU16 *indices, int32_t first) {
-  const uint16_t *table = pal_sigmoid_table;
-  __m128i pairs = _mm_cvtsi32_si128(pal_v_load_word(table + (*indices)[first]));
-  pairs = _mm_insert_epi32(pairs, pal_v_load_word(table + (*indices)[first + 2]), 1);
-  pairs = _mm_insert_epi32(pairs, pal_v_load_word(table + (*indices)[first + 4]), 2);
-  return _mm_insert_epi32(pairs, pal_v_load_word(table + (*indices)[first + 6]), 3);
-}
-
-PAL_INLINE PalVU32 pal_avx2_entry_pairs(const PalVU16 *indices, int32_t first) {
-  return (PalVU32)_mm256_set_m128i(pal_avx2_four_entries(indices, first + 8),
-                                   pal_avx2_four_entries(indices, first));
+/* Each entry of the sigmoid table with the next, for the even and the odd of eight indices. On
+ * Zen 3 this takes half the time of vpgatherdd. Loads are the limit, so one brings two indices. */
+PAL_INLINE void pal_avx2_eight_entries(const void *indices, __m128i *even, __m128i *odd) {
+  typedef int32_t Four __attribute__((vector_size(16)));
+  Four entries[2] = {{0}, {0}};
+  PAL_V_UNROLLED
+  for (int32_t i = 0; i < 4; ++i) {
+    uint64_t two = (uint32_t)pal_v_load_word((const uint8_t *)indices + 4 * i);
+    __asm__("" : "+r"(two));
+    entries[0][i] = pal_v_load_word(pal_sigmoid_table + (two & 0xFFFF));
+    entries[1][i] = pal_v_load_word(pal_sigmoid_table + (two >> 16));
+  }
+  *even = (__m128i)entries[0], *odd = (__m128i)entries[1];
 }
 
 PAL_INLINE PalVEntries pal_v_sigmoid_entries(const PalVU16 *indices) {
-  const PalVU32 even = pal_avx2_entry_pairs(indices, 0), odd = pal_avx2_entry_pairs(indices, 1);
+  __m128i evens[2], odds[2];
+  pal_avx2_eight_entries(indices, evens, odds);
+  pal_avx2_eight_entries((const uint8_t *)indices + 16, evens + 1, odds + 1);
+  const PalVU32 even = (PalVU32)_mm256_set_m128i(evens[1], evens[0]);
+  const PalVU32 odd = (PalVU32)_mm256_set_m128i(odds[1], odds[0]);
   const PalVU16 value = (PalVU16)_mm256_blend_epi16((__m256i)even, (__m256i)(odd << 16), 0xAA);
   const PalVU16 next = (PalVU16)_mm256_blend_epi16((__m256i)(even >> 16), (__m256i)odd, 0xAA);
   const PalVEntries entries = {value, next - value};

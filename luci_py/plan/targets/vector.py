@@ -24,7 +24,7 @@ _ITEM_TYPES = {QUADS: "int8", PAIRS: "int16", FLOATS: "float32"}
 _STAGED_BYTES = {QUADS: 1, PAIRS: 2, FLOATS: 4}
 _LAYOUTS_FOR_ITEM_BYTES = {1: (QUADS, PAIRS), 2: (PAIRS,), 4: (FLOATS,)}
 ROW_PANEL, _BLOCK_PANEL = 8, 2
-_CHUNK_ROWS = 48
+_CHUNK_ROWS, _MOST_ROWS = 48, 60
 _MAX_TAPS = 128
 _MAX_STAGED_ITEMS = 1 << 24
 
@@ -76,7 +76,7 @@ class VectorTarget(Target):
         if m.scratch == ABSENT_REF:
             f.require(_STAGED_BYTES[m.layout] == item_bytes)
         else:
-            self._staging_footprint(f, m.scratch, m.layout, min(rows, _CHUNK_ROWS) * m.depth)
+            self._staging_footprint(f, m.scratch, m.layout, min(rows, _MOST_ROWS) * m.depth)
 
     def conv(self, m: Matrix, window: Window, pixel_stride: int) -> Params:
         if window.is_pointwise:
