@@ -15,11 +15,20 @@ typedef struct {
 /* Best first; the entry after the last has no name. */
 extern const LuciPlatform luci_platforms[];
 
-extern LuciKernel *const luci_portable_kernels[], *const luci_avx2_kernels[];
+extern LuciKernel *const luci_portable_kernels[];
+extern LuciKernel *const luci_avx2_kernels[], *const luci_avx512vnni_kernels[];
+extern LuciKernel *const luci_neon_kernels[], *const luci_neon_dot_kernels[];
 
 /* The vector platforms are written in the notation of GCC and Clang. */
 #if defined(__GNUC__) && defined(__x86_64__)
 #define LUCI_HAS_X86
+#elif defined(__GNUC__) && defined(__AARCH64EL__)
+#define LUCI_HAS_NEON
+/* An older Clang declares only the intrinsics of the processor that it compiles for. */
+#if defined(__ARM_FEATURE_DOTPROD) || \
+    (defined(__linux__) && (!defined(__clang__) || __clang_major__ >= 16))
+#define LUCI_HAS_NEON_DOT
+#endif
 #endif
 
 /* The functions between these two may use those extensions of the instruction set. */

@@ -1,0 +1,16 @@
+"""x86-64 with AVX-512 VNNI."""
+
+from luci_py.plan.targets.vector import VectorTarget
+
+
+class Avx512Vnni(VectorTarget):
+    """Its dot-product step takes unsigned inputs."""
+
+    name = "avx512vnni"
+    header = "x86/avx512vnni.h"
+    lanes = 16
+    quad_flip = 128
+    stages_quads = True
+
+
+TARGET = Avx512Vnni()

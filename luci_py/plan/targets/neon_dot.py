@@ -1,0 +1,16 @@
+"""AArch64 with the dot-product instructions."""
+
+from luci_py.plan.targets.neon import Neon
+
+
+class NeonDot(Neon):
+    """A quad is one instruction."""
+
+    name = "neon-dot"
+    header = "neon/neon_dot.h"
+
+    def takes_quads(self, panel: int, runs: int) -> bool:
+        return True
+
+
+TARGET = NeonDot()

@@ -1,0 +1,114 @@
+"""Models at the edges of the vector loops. Each maker takes a generator and returns the bytes."""
+
+import numpy as np
+
+from tests.support import layers
+from tests.support.lstms import random_lstm
+from tests.support.making import const, model, op, random_quantization, random_values, tensor
+
+
+def _dense(rng, dtype, rows, depth, channels, weights=None):
+    source = layers.activations(rng, (rows, depth), dtype)
+    shapes = (channels, depth), (rows, channels)
+    kernel, bias, output = layers.operands(rng, source, *shapes, is_constant=True)
+    if weights is not None:
+        kernel.data = np.asarray(weights, np.int8)
+    return model(layers.layer(rng, "FULLY_CONNECTED", source, kernel, bias, output))
+
+
+def saturating_pairs(rng):
+    """Neighbouring products that leave int16: nowhere, here and there, or all over."""
+    depth, channels = layers.pick(rng, [4, 255, 256, 257, 700]), layers.random_width(rng)
+    weights = rng.integers(-40, 40, (channels, depth))
+    extremes = rng.choice([-128, -127, 64, 65, 127], (channels, (depth + 1) // 2)).repeat(2, axis=1)
+    chosen = (rng.random((channels, (depth + 1) // 2)) < rng.choice([0, 0.003, 1])).repeat(
+        2, axis=1
+    )
+    weights = np.where(chosen[:, :depth], extremes[:, :depth], weights)
+    return _dense(rng, "int8", layers.pick(rng, [1, 2, 7]), depth, channels, weights)
+
+
+def sums_beyond_32_bits(rng):
+    """On both sides of the depth at which 16x8 sums can overflow."""
+    depth = layers.pick(rng, [511, 512, 513, 1100])
+    return _dense(rng, "int16", 4, depth, 9, np.full((9, depth), -128))
+
+
+def many_rows_or_channels(rng):
+    rows, channels = layers.pick(rng, [(1, 2100), (2, 1030), (47, 20), (49, 40), (101, 9)])
+    return _dense(rng, layers.pick(rng, ["int8", "int16", "float32"]), rows, 13, channels)
+
+
+def any_multiplier(rng):
+    """From those that round everything to zero to those that make the sums wrap."""
+    dtype, channels = layers.pick(rng, ["int8", "int16"]), 40
+    lowest, highest = layers.pick(rng, [(-34, -2), (-9, -2), (-3, 3), (-34, 13)])
+    scales = 2.0 ** rng.integers(lowest, highest, channels) * rng.choice([1, 1.5, 1.37], channels)
+    source = tensor((layers.pick(rng, [1, 9]), 1), dtype, 1.0, random_quantization(rng, dtype)[1])
+    weights = const(rng.integers(-3, 4, (channels, 1)), "int8", scales)
+    biases = rng.integers(-(2**30), 2**30, channels) >> rng.integers(0, 31, channels)
+    bias = const(biases, "int32" if dtype == "int8" else "int64", scales)
+    output = tensor((source.shape[0], channels), dtype, 1.0, random_quantization(rng, dtype)[1])
+    return model(layers.layer(rng, "FULLY_CONNECTED", source, weights, bias, output))
+
+
+def far_reaching_filter(rng):
+    """Strides and dilations for which a padded copy of the image would be too large, or nearly."""
+    dtype, kind = layers.pick(rng, ["int8", "int16", "float32"]), layers.pick(rng, [0, 3])
+    stride, dilation = layers.pick(rng, [(1, 500), (11, 1), (5, 2), (3, 7)])
+    size = -(-23 // stride)
+    source = layers.activations(rng, (1, 23, 23, 3), dtype)
+    shape = (1, 3, 3, 3) if kind else (3, 3, 3, 3)
+    operands = layers.operands(rng, source, shape, (1, size, size, 3), kind)
+    options = {"padding": "SAME", "stride_h": stride, "stride_w": stride}
+    options |= {"dilation_h_factor": dilation, "dilation_w_factor": dilation}
+    name = "DEPTHWISE_CONV_2D" if kind else "CONV_2D"
+    return model(layers.layer(rng, name, source, *operands, **options))
+
+
+def wide_lstm(rng):
+    dtype = layers.pick(rng, ["int8", "int16", "float32"])
+    return random_lstm(rng, dtype, size=(1, 3, 5, layers.pick(rng, [256, 257, 300])))
+
+
+def any_cell_scale(rng):
+    dtype = layers.pick(rng, ["int8", "int16"])
+    return random_lstm(rng, dtype, cell_scale=2.0 ** rng.integers(-27, 3), cell_clip=0.0)
+
+
+def pointwise(rng):
+    kind, dtype = layers.pick(rng, ["ADD", "SUB", "MUL"]), layers.pick(rng, ["int8", "int16"])
+    shape = (int(rng.integers(1, 300)),)
+    a, b, output = (layers.activations(rng, shape, dtype) for _ in range(3))
+    if rng.integers(2):
+        b.data = random_values(rng, shape, dtype)
+    activation = layers.pick(rng, layers.ACTIVATIONS)
+    return model(op(kind, [a, b], [output], fused_activation_function=activation))
+
+
+def activation_function(rng):
+    kind, dtype = (
+        layers.pick(rng, ["LOGISTIC", "TANH"]),
+        layers.pick(rng, ["int8", "int16", "float32"]),
+    )
+    shape = (int(rng.integers(1, 3000)),)
+    if dtype == "float32":
+        return model(op(kind, [tensor(shape)], [tensor(shape)]))
+    ends = (
+        (2.0**-15, 0) if dtype == "int16" else (1 / 128, 0) if kind == "TANH" else (1 / 256, -128)
+    )
+    source = tensor(shape, dtype, 2.0**-12 if dtype == "int16" else 0.04)
+    return model(op(kind, [source], [tensor(shape, dtype, *ends)]))
+
+
+MAKERS = [
+    saturating_pairs,
+    sums_beyond_32_bits,
+    many_rows_or_channels,
+    any_multiplier,
+    far_reaching_filter,
+    wide_lstm,
+    any_cell_scale,
+    pointwise,
+    activation_function,
+]
