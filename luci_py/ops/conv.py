@@ -114,7 +114,13 @@ def _lower_depthwise(node: Lowering) -> None:
     product, window = product_of(node, layer_of(node)), filter_window(node)
     source, output, matrix = node.ref(node.input()), node.ref(node.output()), product.matrix
     if isinstance(matrix.weights, np.ndarray):
-        matrix = matrix._replace(weights=matrix.weights.reshape(matrix.depth, matrix.channels))
+        weights = matrix.weights.reshape(matrix.depth, matrix.channels)
+        is_integer = product.form == "core" and matrix.dtype != "float32"
+        if node.target.prefers_conv and is_integer and window.channels == 1 < matrix.channels:
+            product = product._replace(matrix=matrix._replace(weights=weights.T))
+            emit_conv(node, product, window, source, output)
+            return
+        matrix = matrix._replace(weights=weights)
     if product.form in ("uint8", "int16 weights"):
         wide_conv.emit_depthwise(node, product._replace(matrix=matrix), window, source, output)
         return

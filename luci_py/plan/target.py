@@ -37,6 +37,8 @@ class Target:
     """Bytes that a kernel may read, and ignore, past the end of anything."""
     recurrent_chunk_bytes = 0
     """Scratch that an LSTM may use to take the input half of many steps at once."""
+    prefers_conv = False
+    """Whether an integer depthwise filter over one input channel is faster as a convolution."""
 
     def matrix(self, m: Matrix, rows: int) -> Params:
         """The `PalMatrix` for products of up to `rows` rows at a time."""

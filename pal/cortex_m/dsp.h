@@ -48,6 +48,9 @@ PAL_INLINE int32_t pal_dsp_halve_and_clamp(int32_t halves, int32_t low, int32_t 
     __asm__("ssat %0, #8, %1, asr #1" : "=r"(halves) : "r"(halves));
   } else if (PAL_KNOWN(low == -32768 && high == 32767)) {
     __asm__("ssat %0, #16, %1, asr #1" : "=r"(halves) : "r"(halves));
+  } else if (PAL_KNOWN(low > -128 && high == 127)) {
+    __asm__("ssat %0, #8, %1, asr #1" : "=r"(halves) : "r"(halves));
+    halves = pal_max(halves, low);
   } else {
     halves = pal_clamp(halves >> 1, low, high);
   }

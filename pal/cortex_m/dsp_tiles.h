@@ -103,14 +103,15 @@ PAL_INLINE void pal_tile_sums(const PalMatrix *m, const PalTile *tile, int32_t r
        : pal_dsp_row_s8)(tile->staged, weights, sums, (m->depth + 3) / 4, sums + channels * rows);
 }
 
-PAL_INLINE int32_t pal_tile_dot(const void *row, const int8_t *weights, int32_t depth,
-                                int32_t item_bytes) {
+PAL_INLINE void pal_tile_dots(const void *row, const int8_t *weights, int32_t depth,
+                              int32_t item_bytes, int32_t count, int32_t *sums) {
   const int32_t whole = depth & ~3;
   const int8_t *x = row;
-  int32_t sum = pal_scalar_dot(x + whole * item_bytes, weights + whole, depth - whole, item_bytes);
+  int32_t own[2];
+  pal_scalar_dots(row, weights, whole, depth, item_bytes, count, own);
   PAL_UNROLL(4)
   for (int32_t k = 0; k < whole; k += 4, x += 4 * item_bytes) {
-    const uint32_t items = pal_load_word(x), w = pal_load_word(weights + k);
+    const uint32_t items = pal_load_word(x);
     uint32_t even, odd;
     if (item_bytes == 1) {
       even = pal_even_bytes(items), odd = pal_odd_bytes(items);
@@ -119,9 +120,15 @@ PAL_INLINE int32_t pal_tile_dot(const void *row, const int8_t *weights, int32_t 
               : "=&r"(even), "=r"(odd)
               : "r"(items), "r"(pal_load_word(x + 4)));
     }
-    sum = pal_dual_product(odd, pal_odd_bytes(w), pal_dual_product(even, pal_even_bytes(w), sum));
+    PAL_UNROLL(2)
+    for (int32_t c = 0; c < count; ++c) {
+      const uint32_t w = pal_load_word(weights + c * depth + k);
+      own[c] = pal_dual_product(odd, pal_odd_bytes(w),
+                                pal_dual_product(even, pal_even_bytes(w), own[c]));
+    }
   }
-  return sum;
+  sums[0] = own[0];
+  if (count == 2) sums[1] = own[1];
 }
 
 #endif

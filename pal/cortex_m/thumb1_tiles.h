@@ -79,6 +79,7 @@ PAL_INLINE void pal_tile_sums(const PalMatrix *m, const PalTile *tile, int32_t r
   (item_bytes == 1 ? pal_thumb_row_s8 : pal_thumb_row_s16)(&row, weights, sums);
 }
 
-#define pal_tile_dot pal_scalar_dot
+#define pal_tile_dots(row, weights, depth, item_bytes, count, sums) \
+  pal_scalar_dots(row, weights, 0, depth, item_bytes, count, sums)
 
 #endif

@@ -21,13 +21,11 @@
 /* One copy for all layers, with all the registers to itself. */
 #define PAL_SHARED static __attribute__((noinline, unused))
 /* Keeps loads from being hoisted, and pointers from being split, until registers run out. */
-#define PAL_IN_ORDER() __asm__ __volatile__("" ::: "memory")
 #define PAL_PIN(value) __asm__ __volatile__("" : "+r"(value))
 #define PAL_WORD_ALIGNED(pointer) __builtin_assume_aligned(pointer, 4)
 #else
 #define PAL_KNOWN(condition) 0
 #define PAL_SHARED static
-#define PAL_IN_ORDER() (void)0
 #define PAL_PIN(value) (void)0
 #define PAL_WORD_ALIGNED(pointer) (pointer)
 #endif

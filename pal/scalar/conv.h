@@ -4,6 +4,7 @@
 
 #include "portable/conv.h"
 #include "scalar/compiler.h"
+#include "window_taps.h"
 
 #ifdef __ARM_FEATURE_UNALIGNED
 #define PAL_LOADS_UNALIGNED 1
@@ -17,23 +18,28 @@ PAL_INLINE void pal_copy_run(uint8_t *to, const uint8_t *from, int32_t bytes, in
   if (is_aligned) {
     PAL_UNROLL(12)
     for (; i < bytes; i += 4) memcpy(PAL_WORD_ALIGNED(to + i), PAL_WORD_ALIGNED(from + i), 4);
-    return;
+  } else if (PAL_LOADS_UNALIGNED && bytes >= 4) {
+    for (; i < bytes - 4; i += 4) memcpy(to + i, from + i, 4);
+    memcpy(to + bytes - 4, from + bytes - 4, 4);
+  } else {
+    PAL_UNROLL(9)
+    for (; i < bytes; ++i) to[i] = from[i];
   }
-  for (; PAL_LOADS_UNALIGNED && i + 4 <= bytes; i += 4) memcpy(to + i, from + i, 4);
-  PAL_UNROLL(9)
-  for (; i < bytes; ++i) to[i] = from[i];
 }
 
-PAL_INLINE void pal_scalar_gather(const PalConvParams *p, const uint8_t *image, int32_t top,
-                                  int32_t left, int32_t item_bytes, uint8_t *patch) {
+/* What the filter sees at output (y, x) of one image, in the order of its weights. */
+PAL_INLINE void pal_scalar_gather(const PalConvParams *p, const uint8_t *image, int32_t y,
+                                  int32_t x, int32_t item_bytes, uint8_t *patch) {
   const PalWindow *w = &p->window;
   const int32_t tap_bytes = w->channels * item_bytes, run_bytes = w->x.taps * tap_bytes,
                 pixel_bytes = p->input_pixel_stride * item_bytes,
                 row_bytes = w->x.input * pixel_bytes;
+  const int32_t top = y * w->y.stride - w->y.pad, left = x * w->x.stride - w->x.pad;
   const int is_aligned = ((p->input | p->patches | (uint32_t)(tap_bytes | pixel_bytes)) & 3) == 0;
-  const int is_one_run =
-      w->x.dilation == 1 && tap_bytes == pixel_bytes && left >= 0 && left <= w->x.input - w->x.taps;
-  if (is_one_run && top >= 0 && top < w->y.input - (w->y.taps - 1) * w->y.dilation) {
+  const int is_dense = w->x.dilation == 1 && tap_bytes == pixel_bytes;
+  const int is_inside = left >= 0 && left < w->x.input - (w->x.taps - 1) * w->x.dilation &&
+                        top >= 0 && top < w->y.input - (w->y.taps - 1) * w->y.dilation;
+  if (is_dense && is_inside) {
     const uint8_t *corner = image + top * row_bytes + left * pixel_bytes;
     PAL_UNROLL(3)
     for (int32_t tap_y = 0; tap_y < w->y.taps; ++tap_y) {
@@ -42,15 +48,15 @@ PAL_INLINE void pal_scalar_gather(const PalConvParams *p, const uint8_t *image, 
     }
     return;
   }
-  for (int32_t tap_y = 0; tap_y < w->y.taps; ++tap_y) {
-    const int32_t row = top + tap_y * w->y.dilation;
-    for (int32_t tap_x = 0; tap_x < w->x.taps; ++tap_x, patch += tap_bytes) {
-      const int32_t column = left + tap_x * w->x.dilation;
-      if ((uint32_t)row < (uint32_t)w->y.input && (uint32_t)column < (uint32_t)w->x.input) {
-        pal_copy_run(patch, image + row * row_bytes + column * pixel_bytes, tap_bytes, is_aligned);
-      } else {
-        pal_pad_patch(patch, w->channels, item_bytes, p->matrix.input_zero_point);
-      }
+  if (!is_inside) pal_pad_patch(patch, p->matrix.depth, item_bytes, p->matrix.input_zero_point);
+  const PalTaps ys = pal_taps_inside(&w->y, y), xs = pal_taps_inside(&w->x, x);
+  const int32_t together = is_dense ? xs.end - xs.first : 1;
+  for (int32_t tap_y = ys.first; tap_y < ys.end; ++tap_y) {
+    const uint8_t *row = image + (top + tap_y * w->y.dilation) * row_bytes;
+    for (int32_t tap_x = xs.first; tap_x < xs.end; tap_x += together) {
+      pal_copy_run(patch + tap_y * run_bytes + tap_x * tap_bytes,
+                   row + (left + tap_x * w->x.dilation) * pixel_bytes, together * tap_bytes,
+                   is_aligned);
     }
   }
 }
@@ -71,8 +77,7 @@ PAL_INLINE void pal_scalar_conv(const PalMemory *memory, const PalConvParams *p,
     if (!is_direct) {
       uint8_t *patches = pal_out(memory, p->patches);
       for (int32_t i = 0; i < rows.count; ++i) {
-        pal_scalar_gather(p, image, y * w->y.stride - w->y.pad, x * w->x.stride - w->x.pad,
-                          item_bytes, patches + i * p->matrix.depth * item_bytes);
+        pal_scalar_gather(p, image, y, x, item_bytes, patches + i * p->matrix.depth * item_bytes);
         if (++x < w->x.output) continue;
         x = 0;
         if (++y == w->y.output && done + i + 1 < pixels) y = 0, image += image_bytes;

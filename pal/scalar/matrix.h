@@ -32,10 +32,13 @@ PAL_INLINE void pal_multiply_tile(const PalMemory *memory, const PalMatrix *m, c
                     pal_min(block, tiled - first), sums);
     }
     if (rows == 1 && tiled < channels) {
-      for (int32_t c = pal_max(first, tiled); c < end; ++c) {
-        const int8_t *plain = weights + tiled * packed_depth + (c - tiled) * depth;
-        sums[c - first] = pal_tile_dot(input, plain, depth, item_bytes);
+      int32_t c = pal_max(first, tiled);
+      const int8_t *plain = weights + tiled * packed_depth;
+      for (; c + 1 < end; c += 2) {
+        pal_tile_dots(input, plain + (c - tiled) * depth, depth, item_bytes, 2, sums + (c - first));
       }
+      if (c < end)
+        pal_tile_dots(input, plain + (c - tiled) * depth, depth, item_bytes, 1, sums + (c - first));
     }
     pal_finish_channels(memory, m, first, end, sums, rows, outputs);
   }
@@ -64,7 +67,9 @@ static inline void pal_multiply_deep_rows(const PalMemory *memory, const PalMatr
     for (int32_t c = 0; c < m->channels; ++c) {
       int64_t sum = 0;
       for (int32_t k = 0; k < depth; k += part) {
-        sum += pal_tile_dot(x + k, weights + c * depth + k, pal_min(part, depth - k), 2);
+        int32_t partial;
+        pal_tile_dots(x + k, weights + c * depth + k, pal_min(part, depth - k), 2, 1, &partial);
+        sum += partial;
       }
       pal_finish_sum(memory, m, c, sum, rows->output, row * rows->output_stride + c);
     }

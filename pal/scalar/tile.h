@@ -6,8 +6,8 @@
  *                   whatever is done once for the rows, such as widening them
  *   pal_tile_sums(m, &tile, rows, item_bytes, weights, channels, sums)
  *                   sums [channel][row] modulo 2^32, with no zero point and no bias
- *   pal_tile_dot(row, weights, depth, item_bytes)
- *                   one such sum, from weights in the plain layout
+ *   pal_tile_dots(row, weights, depth, item_bytes, count, sums)
+ *                   such sums for one row and 1 or 2 channels, from weights in the plain layout
  */
 #ifndef PAL_SCALAR_TILE_H
 #define PAL_SCALAR_TILE_H
@@ -25,14 +25,18 @@ typedef struct {
   int32_t total;
 } PalTile;
 
-PAL_INLINE int32_t pal_scalar_dot(const void *row, const int8_t *weights, int32_t depth,
-                                  int32_t item_bytes) {
-  uint32_t sum = 0;
-  PAL_UNROLL(4)
-  for (int32_t k = 0; k < depth; ++k) {
-    sum += (uint32_t)(pal_item_at(row, k, item_bytes) * weights[k]);
+/* Over items [first, depth). */
+PAL_INLINE void pal_scalar_dots(const void *row, const int8_t *weights, int32_t first,
+                                int32_t depth, int32_t item_bytes, int32_t count, int32_t *sums) {
+  uint32_t a = 0, b = 0;
+  PAL_UNROLL(8)
+  for (int32_t k = first; k < depth; ++k) {
+    const int32_t item = pal_item_at(row, k, item_bytes);
+    a += (uint32_t)(item * weights[k]);
+    if (count == 2) b += (uint32_t)(item * weights[depth + k]);
   }
-  return (int32_t)sum;
+  sums[0] = (int32_t)a;
+  if (count == 2) sums[1] = (int32_t)b;
 }
 
 #endif

@@ -13,9 +13,10 @@ from luci_py.plan.native import kernels
 from luci_py.plan.target import target_named
 from tests.export.host import CLANG, STRICT, needs, run
 from tests.support import layers
-from tests.support.bundles import MAKERS, joined, random_bundle, small_graph
+from tests.support.bundles import MAKERS, joined, random_bundle, small_graph, tight_chain
 from tests.support.lstms import VARIANTS, random_lstm
 from tests.support.making import random_inputs
+from tests.support.oracles import run_tflm
 
 CORES = ["cortex-m0plus", "cortex-m4", "rv32imc"]
 needs_cores = needs(
@@ -85,6 +86,16 @@ def test_other_users_of_the_matrix_core(target):
         content, inputs, target=target, compiler="gcc", cflags=["-Os"], self_test=False
     )
     assert (result.matches, result.warnings) == (True, "")
+
+
+@needs_cores
+@pytest.mark.parametrize("target", CORES)
+def test_outputs_over_inputs(target):
+    rng = np.random.default_rng(1)
+    content = tight_chain(rng, "int8")
+    inputs = random_inputs(rng, read_model(content))
+    result = emulate_model(content, inputs, target=target, self_test=False)
+    np.testing.assert_array_equal(result.outputs[0], run_tflm(content, inputs)[0])
 
 
 @pytest.mark.slow

@@ -74,43 +74,48 @@ def random_long_lstm(rng, dtype):
     return random_lstm(rng, dtype, size=size, time_major=False)
 
 
+def _slid_over(rng, source, taps, stride, channels):
+    """A convolution of `source`, which is depthwise if `channels` is None."""
+    batches, *sizes, depth = source.shape
+    sizes = [output_size(size, taps, stride, 1, "SAME") for size in sizes]
+    options = {"padding": "SAME", "stride_h": stride, "stride_w": stride}
+    kind, axis, shape = "CONV_2D", 0, (channels, taps, taps, depth)
+    if channels is None:
+        kind, axis, shape = "DEPTHWISE_CONV_2D", 3, (1, taps, taps, depth)
+        channels, options["depth_multiplier"] = depth, 1
+    choices = {"is_constant": True, "bias_dtype": "int32" if source.dtype == "int8" else "int64"}
+    weights, bias, output = operands(
+        rng, source, shape, (batches, *sizes, channels), axis, **choices
+    )
+    return layer(
+        rng, kind, source, weights, bias, output, fused_activation_function="NONE", **options
+    )
+
+
+def tight_chain(rng, dtype):
+    """Tensors of one size, so that the smallest arena leaves each layer no more than its lead."""
+    source, ops = activations(rng, (1, 6, 6, 72), dtype), []
+    for taps, channels in [(1, 72), (1, None), (3, None), (3, 72)]:
+        ops.append(_slid_over(rng, source, taps, 1, channels))
+        weights, source = ops[-1][1][1], ops[-1][2][0]
+        weights.data = np.maximum(weights.data, -127)
+    return model(*ops)
+
+
 def random_chain(rng, dtype, length=4):
     """Convolutions in a row, each of which may overwrite its input."""
     shape = (pick(rng, [1, 1, 2]), *rng.integers(5, 13, 2), pick(rng, [1, 3, 4, 8]))
     source, ops = activations(rng, shape, dtype), []
     for _ in range(length):
-        batches, *sizes, depth = source.shape
-        taps, stride = pick(rng, [1, 3, 3]), pick(rng, [1, 1, 1, 2])
-        sizes = [output_size(size, taps, stride, 1, "SAME") for size in sizes]
-        options = {"padding": "SAME", "stride_h": stride, "stride_w": stride}
-        if rng.random() < 0.4:
-            kind, axis, channels = "DEPTHWISE_CONV_2D", 3, depth
-            shape, options["depth_multiplier"] = (1, taps, taps, depth), 1
-        else:
-            kind, axis, channels = "CONV_2D", 0, pick(rng, [4, 7, 8, 16, 36, 70])
-            shape = (channels, taps, taps, depth)
-        choices = {"is_constant": True, "bias_dtype": "int32" if dtype == "int8" else "int64"}
-        weights, bias, output = operands(
-            rng, source, shape, (batches, *sizes, channels), axis, **choices
-        )
-        ops.append(
-            layer(
-                rng,
-                kind,
-                source,
-                weights,
-                bias,
-                output,
-                fused_activation_function="NONE",
-                **options,
-            )
-        )
-        source = output
+        channels = pick(rng, [None] * 4 + [4, 7, 8, 16, 36, 70])
+        ops.append(_slid_over(rng, source, pick(rng, [1, 3, 3]), pick(rng, [1, 1, 1, 2]), channels))
+        source = ops[-1][2][0]
     return model(*ops)
 
 
 MAKERS = [
     *layers.MAKERS.values(),
+    layers.random_depthwise,
     *(random_lstm, random_long_lstm, random_add, random_ties, random_deep_product, random_chain),
 ]
 

@@ -32,6 +32,7 @@ class Tile(NamedTuple):
 class Device(Target):
     """A core that supplies tiles to the loops in pal/scalar/."""
 
+    prefers_conv = True
     tiles: tuple[Tile, ...] = (Tile(1, 8),)
     """Of the layout ONE_ROW, and of MANY_ROWS if the core has it."""
     step = 1
