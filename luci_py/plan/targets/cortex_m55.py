@@ -1,12 +1,174 @@
-"""Arm Cortex-M55 and M85: Helium."""
+"""Arm Cortex-M55 and M85: the layouts of pal/helium/. See docs/device-kernels.md."""
 
-from luci_py.plan.target import Target
+from __future__ import annotations
+
+import numpy as np
+
+from luci_py.graph import Array
+from luci_py.plan.footprint import Footprint
+from luci_py.plan.leads import conv_lead, depthwise_lead
+from luci_py.plan.matrix import PLAIN, Matrix, plain_footprint
+from luci_py.plan.native import Struct
+from luci_py.plan.steps import ABSENT_REF, Params, constant
+from luci_py.plan.targets.device import MANY_ROWS, ONE_ROW, Device, Tile, _suits_depthwise
+from luci_py.plan.targets.device_finish import sum_bounds
+from luci_py.plan.window import Window
+
+_ANY, _DOWN, _WIDE = range(3)
+_DEPTHWISE = 3
+_VECTOR_BYTES = 16
+_EVEN_THEN_ODD = [0, 2, 4, 6, 1, 3, 5, 7]
 
 
-class CortexM55(Target):
-    """The portable loops."""
+class CortexM55(Device):
+    """Eight channels at a time, the even ones first."""
 
     name = "cortex-m55"
+    header = "helium/loops.h"
+    tiles = (Tile(1, 8), Tile(2, 4))
+    overread = _VECTOR_BYTES
+
+    def matrix(self, m: Matrix, rows: int) -> Params:
+        """Packed, unless the weights vary or the sums need more than 32 bits."""
+        if m.dtype == "float32" or not m.is_packable:
+            return m.plain()
+        weights = np.asarray(m.weights).reshape(m.channels, m.depth)
+        if not _suits_lanes(m, weights):
+            return m.plain()
+        lanes = _VECTOR_BYTES // np.dtype(m.dtype).itemsize
+        steps = np.pad(weights, ((0, 0), (0, -m.depth % lanes))).reshape(m.channels, -1, lanes)
+        bias = _biases(m, weights)[1]
+        if _gains_from_pairs(rows, m.channels):
+            layout, parts = MANY_ROWS, [_tiles(_in_eights(bias), _in_eights(steps), 4)]
+        else:
+            layout, whole = ONE_ROW, m.channels // 8 * 8
+            parts = [_tiles(bias[whole:], steps[whole:], 1)] if whole < m.channels else []
+            if whole:
+                parts.insert(0, _tiles(_in_eights(bias[:whole]), _in_eights(steps[:whole]), 8))
+        fields = m.fields(layout=layout, weights=constant(np.concatenate(parts), "weights"))
+        if m.output_bits == 32:
+            return fields
+        form, multipliers = _multipliers(m)
+        run = fields["channels_per_multiplier"]
+        if run == 1 or (run % 8 and run < m.channels):
+            run, multipliers = 1, _table(multipliers, m.channels)
+        own = {"channels_per_multiplier": run, "multipliers": constant(multipliers, "multipliers")}
+        return {**fields, **own, "hints": [form]}
+
+    def matrix_footprint(self, f: Footprint, m: Struct, rows: int, item_bytes: int) -> None:
+        """Of pal/helium/matrix.h."""
+        if m.layout == PLAIN or item_bytes == 4:
+            plain_footprint(f, m, item_bytes)
+            return
+        f.require(m.layout in (ONE_ROW, MANY_ROWS), "its weights are packed for another platform")
+        run, padded = m.channels_per_multiplier, m.channels + -m.channels % 8
+        f.require(run in (1, m.channels) or (run > 0 and run % 8 == m.channels % run == 0))
+        words = 1 + (m.depth + -m.depth % (_VECTOR_BYTES // item_bytes)) // 4
+        f.read(m.weights, words * (m.channels if m.layout == ONE_ROW else padded), 4)
+        if m.output_bits != 32:
+            f.read(m.multipliers, 2 * (padded if run == 1 else m.channels // run), 4)
+
+    def conv_footprint(self, f: Footprint, p: Struct, window: Window) -> int | None:
+        """Patches are written in whole vectors."""
+        item = f.item_bytes
+        if p.patches == ABSENT_REF:
+            return super().conv_footprint(f, p, window)
+        f.require(p.tile > 0)
+        f.write(p.patches, p.tile * p.matrix.depth + _VECTOR_BYTES // item, item)
+        self.matrix_footprint(f, p.matrix, p.tile, item)
+        return conv_lead(p, window, item, ahead=0)
+
+    def depthwise(self, m: Matrix, window: Window) -> Params:
+        """One record for each eight channels, or else the scalar layout."""
+        if m.dtype == "float32" or not m.is_packable:
+            return m.plain()
+        weights = np.asarray(m.weights).reshape(m.depth, m.channels).T
+        item_bytes = np.dtype(m.dtype).itemsize
+        if not (_suits_eights(m, window, item_bytes) and _suits_lanes(m, weights)):
+            return super().depthwise(m, window)
+        form, multipliers = _multipliers(m)
+        taps = np.pad(weights, ((0, -m.channels % 8), (0, 0))).reshape(-1, 8, m.depth)
+        parts = [_table(multipliers, m.channels), *map(_in_eights, _biases(m, weights))]
+        records = _records(len(taps), *parts, taps.transpose(0, 2, 1))
+        return m.fields(layout=_DEPTHWISE, weights=constant(records, "weights"), hints=[form])
+
+    def depthwise_footprint(self, f: Footprint, p: Struct, window: Window) -> int | None:
+        """Of pal/helium/depthwise.h."""
+        m = p.filter
+        if m.layout != _DEPTHWISE or f.item_bytes == 4:
+            return super().depthwise_footprint(f, p, window)
+        f.require(_suits_eights(m, window, f.item_bytes))
+        f.read(m.weights, -(-m.channels // 8) * (32 + 2 * m.depth), 4)
+        return depthwise_lead(p, window, f.item_bytes, ahead=1)
+
+
+def _gains_from_pairs(rows: int, channels: int) -> bool:
+    """By the instructions for a vector of depth: 14 for a pair's tile, 17 for a single row's, and
+    about 4 for a channel that is left over."""
+    in_pairs = -(-rows // 2) * -(-channels // 8) * 2 * 14
+    return rows > 1 and in_pairs < rows * (channels // 8 * 17 + channels % 8 * 4)
+
+
+def _suits_eights(m: Matrix | Struct, window: Window, item_bytes: int) -> bool:
+    """Whether eight channels of a depthwise filter read eight inputs in a row, or all the same."""
+    copies = m.channels // window.channels
+    is_narrow = m.output_bits == 8 * item_bytes and (item_bytes == 1 or m.input_zero_point == 0)
+    return is_narrow and (copies == 1 or copies % 8 == 0) and _suits_depthwise(window)
+
+
+def _suits_lanes(m: Matrix, weights: Array) -> bool:
+    """Whether 32-bit lanes give the same. Sums of 32 bits may wrap, and those of 64 may not."""
+    if m.sum_bits == 32 or m.output_bits == 32:
+        return True
+    assert m.multipliers is not None
+    bias = np.zeros(1) if m.bias is None else np.ravel(np.asarray(m.bias, np.float64))
+    reach = np.abs(np.stack(sum_bounds(weights, m.dtype, m.input_zero_point)) + bias).max()
+    significands, exponents = m.multipliers.T
+    return bool(reach < 1 << 31 and np.all((exponents <= -2) | (significands == 0)))
+
+
+def _biases(m: Matrix, weights: Array) -> tuple[Array, Array]:
+    """As they are, and with the input's zero point folded in; both modulo 2^32."""
+    bias = np.zeros(m.channels, np.int64) if m.bias is None else np.ravel(np.asarray(m.bias))
+    folded = bias - m.input_zero_point * weights.sum(axis=1, dtype=np.int64)
+    return bias.astype(np.int32), folded.astype(np.int32)
+
+
+def _multipliers(m: Matrix) -> tuple[int, Array]:
+    """The form of pal/helium/finish.h, and the multipliers as it takes them."""
+    assert m.multipliers is not None
+    significands, exponents = m.multipliers.astype(np.int64).T
+    exponents = np.where(significands == 0, -2, exponents)
+    if m.sum_bits == 64:
+        form, exponents = _WIDE, exponents + 1
+        significands = np.minimum((significands + 0x8000) >> 16, 0x7FFF) << 16
+    else:
+        is_down = exponents.max() < 0 and (m.output_bits == 8 or m.output_zero_point == 0)
+        form = _DOWN if is_down else _ANY
+    return form, np.stack([significands, exponents], axis=1).astype(np.int32)
+
+
+def _in_eights(values: Array) -> Array:
+    """The first axis padded with zeros and put in the order of the lanes."""
+    padded = np.pad(values, [(0, -len(values) % 8)] + [(0, 0)] * (values.ndim - 1))
+    return padded[np.arange(len(padded)).reshape(-1, 8)[:, _EVEN_THEN_ODD].ravel()]
+
+
+def _table(multipliers: Array, channels: int) -> Array:
+    each = np.repeat(multipliers, channels // len(multipliers), axis=0)
+    return np.ascontiguousarray(_in_eights(each).reshape(-1, 8, 2).transpose(0, 2, 1))
+
+
+def _tiles(bias: Array, steps: Array, channels: int) -> Array:
+    """From weights [channel, step, lane], for tiles of that many channels."""
+    by_step = steps.reshape(-1, channels, *steps.shape[1:]).transpose(0, 2, 1, 3)
+    return _records(len(by_step), bias, by_step)
+
+
+def _records(count: int, *arrays: Array) -> Array:
+    """The bytes of `count` records, each with its share of every array."""
+    shares = [np.ascontiguousarray(a).reshape(count, -1).view(np.int8) for a in arrays]
+    return np.concatenate(shares, axis=1).ravel()
 
 
 TARGET = CortexM55()

@@ -1,0 +1,96 @@
+/* Convolution over patches that are gathered in whole vectors. Each store may spill into what is
+ * written next, and the scratch has a spare vector at its end. */
+#ifndef PAL_HELIUM_CONV_H
+#define PAL_HELIUM_CONV_H
+
+#include "helium/matrix.h"
+#include "portable/conv.h"
+
+PAL_INLINE void pal_helium_copy(uint8_t *to, const uint8_t *from, int32_t bytes) {
+  PAL_UNROLL(12)
+  for (int32_t i = 0; i < bytes; i += 16) vstrbq_u8(to + i, vldrbq_u8(from + i));
+}
+
+PAL_INLINE void pal_helium_fill(uint8_t *to, uint8x16_t padding, int32_t bytes) {
+  for (int32_t i = 0; i < bytes; i += 16) vstrbq_u8(to + i, padding);
+}
+
+PAL_INLINE void pal_helium_gather(const PalConvParams *p, const uint8_t *image, int32_t top,
+                                  int32_t left, int32_t item_bytes, uint8_t *patch) {
+  const PalWindow w = p->window;
+  const int32_t tap_bytes = w.channels * item_bytes, run_bytes = w.x.taps * tap_bytes,
+                pixel_bytes = p->input_pixel_stride * item_bytes,
+                row_bytes = w.x.input * pixel_bytes;
+  const int is_run = w.x.dilation == 1 && tap_bytes == pixel_bytes;
+  if (is_run && left >= 0 && left <= w.x.input - w.x.taps && top >= 0 &&
+      top < w.y.input - (w.y.taps - 1) * w.y.dilation) {
+    const uint8_t *corner = image + top * row_bytes + left * pixel_bytes;
+    PAL_UNROLL(10)
+    for (int32_t y = 0; y < w.y.taps; ++y) {
+      pal_helium_copy(patch + y * run_bytes, corner + y * w.y.dilation * row_bytes, run_bytes);
+    }
+    return;
+  }
+  const int32_t zero_point = p->matrix.input_zero_point;
+  const uint8x16_t padding = item_bytes == 1
+                                 ? vdupq_n_u8((uint8_t)zero_point)
+                                 : vreinterpretq_u8_u16(vdupq_n_u16((uint16_t)zero_point));
+  /* Of a row's taps, [first, end) are on the input if there is no dilation. */
+  const int32_t first = pal_clamp(-left, 0, w.x.taps),
+                end = pal_clamp(w.x.input - left, first, w.x.taps);
+  for (int32_t y = 0; y < w.y.taps; ++y, patch += run_bytes) {
+    const int32_t row = top + y * w.y.dilation;
+    if ((uint32_t)row >= (uint32_t)w.y.input || (is_run && first == end)) {
+      pal_helium_fill(patch, padding, run_bytes);
+    } else if (is_run && run_bytes <= 16) {
+      vstrbq_u8(patch, padding);
+      vstrbq_p_u8(patch + first * tap_bytes,
+                  vldrbq_u8(image + row * row_bytes + (left + first) * pixel_bytes),
+                  vctp8q((uint32_t)((end - first) * tap_bytes)));
+    } else {
+      for (int32_t x = 0; x < w.x.taps; ++x) {
+        const int32_t column = left + x * w.x.dilation;
+        if ((uint32_t)column < (uint32_t)w.x.input) {
+          pal_helium_copy(patch + x * tap_bytes, image + row * row_bytes + column * pixel_bytes,
+                          tap_bytes);
+        } else {
+          pal_helium_fill(patch + x * tap_bytes, padding, tap_bytes);
+        }
+      }
+    }
+  }
+}
+
+PAL_INLINE void pal_helium_conv(const PalMemory *memory, const PalConvParams *p,
+                                int32_t item_bytes) {
+  const PalWindow *w = &p->window;
+  const uint8_t *image = pal_in(memory, p->input);
+  const int32_t pixels = w->batches * w->y.output * w->x.output;
+  const int32_t image_bytes = w->y.input * w->x.input * p->input_pixel_stride * item_bytes;
+  const int is_direct = p->patches == PAL_ABSENT;
+  const int32_t tile = is_direct ? pixels : p->tile;
+  uint8_t *patches = is_direct ? NULL : pal_out(memory, p->patches);
+  PalRows rows = {is_direct ? image : patches, pal_out(memory, p->output), tile,
+                  is_direct ? p->input_pixel_stride : p->matrix.depth, p->output_pixel_stride};
+  for (int32_t left = pixels, y = 0, x = 0;;) {
+    if (!PAL_KNOWN(pixels % tile == 0)) rows.count = pal_min(tile, left);
+    for (int32_t i = 0; !is_direct && i < rows.count; ++i, ++x) {
+      if (x == w->x.output) {
+        x = 0;
+        if (++y == w->y.output) y = 0, image += image_bytes;
+      }
+      pal_helium_gather(p, image, y * w->y.stride - w->y.pad, x * w->x.stride - w->x.pad,
+                        item_bytes, patches + i * p->matrix.depth * item_bytes);
+    }
+    pal_helium_matrix(memory, &p->matrix, &rows, item_bytes);
+    if ((left -= tile) <= 0) return;
+    rows.output = (uint8_t *)rows.output + tile * rows.output_stride * (p->matrix.output_bits / 8);
+  }
+}
+
+#undef PAL_LOOP_CONV_S8
+#undef PAL_LOOP_CONV_S16
+#define PAL_LOOP_CONV_S8(memory, p) pal_helium_conv(memory, p, 1)
+#define PAL_LOOP_CONV_S16(memory, p) pal_helium_conv(memory, p, 2)
+
+#endif
