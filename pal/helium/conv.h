@@ -7,8 +7,12 @@
 #include "portable/conv.h"
 
 PAL_INLINE void pal_helium_copy(uint8_t *to, const uint8_t *from, int32_t bytes) {
-  PAL_UNROLL(12)
-  for (int32_t i = 0; i < bytes; i += 16) vstrbq_u8(to + i, vldrbq_u8(from + i));
+  if (PAL_KNOWN(bytes <= 192)) {
+    PAL_UNROLL(12)
+    for (int32_t i = 0; i < bytes; i += 16) vstrbq_u8(to + i, vldrbq_u8(from + i));
+  } else {
+    for (int32_t i = 0; i < bytes; i += 16) vstrbq_u8(to + i, vldrbq_u8(from + i));
+  }
 }
 
 PAL_INLINE void pal_helium_fill(uint8_t *to, uint8x16_t padding, int32_t bytes) {
@@ -25,7 +29,6 @@ PAL_INLINE void pal_helium_gather(const PalConvParams *p, const uint8_t *image, 
   if (is_run && left >= 0 && left <= w.x.input - w.x.taps && top >= 0 &&
       top < w.y.input - (w.y.taps - 1) * w.y.dilation) {
     const uint8_t *corner = image + top * row_bytes + left * pixel_bytes;
-    PAL_UNROLL(10)
     for (int32_t y = 0; y < w.y.taps; ++y) {
       pal_helium_copy(patch + y * run_bytes, corner + y * w.y.dilation * row_bytes, run_bytes);
     }
@@ -82,7 +85,11 @@ PAL_INLINE void pal_helium_conv(const PalMemory *memory, const PalConvParams *p,
       pal_helium_gather(p, image, y * w->y.stride - w->y.pad, x * w->x.stride - w->x.pad,
                         item_bytes, patches + i * p->matrix.depth * item_bytes);
     }
-    pal_helium_matrix(memory, &p->matrix, &rows, item_bytes);
+    if (item_bytes == 1) {
+      pal_helium_matrix_s8(memory, &p->matrix, &rows);
+    } else {
+      pal_helium_matrix_s16(memory, &p->matrix, &rows);
+    }
     if ((left -= tile) <= 0) return;
     rows.output = (uint8_t *)rows.output + tile * rows.output_stride * (p->matrix.output_bits / 8);
   }

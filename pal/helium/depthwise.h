@@ -16,32 +16,49 @@ typedef struct {
   int32_t first, rows, columns;
 } PalHeliumTaps;
 
-/* Eight channels, or the last `count`. `is_whole` says that no tap falls on padding. */
+/* `is_whole` says that no tap falls on padding, so that the biases can stand for the zero point. */
+PAL_INLINE PalEight pal_helium_tap(const PalDepthwiseParams *p, PalEight sums, const uint8_t *input,
+                                   const int8_t *weights, int32_t y, int32_t x, int is_whole,
+                                   int32_t item_bytes) {
+  const PalWindow *w = &p->window;
+  input += (y * w->y.dilation * w->x.input + x * w->x.dilation) * w->channels * item_bytes;
+  int16x8_t values = p->filter.channels == w->channels
+                         ? pal_helium_load(input, item_bytes)
+                         : vdupq_n_s16((int16_t)pal_item_at(input, 0, item_bytes));
+  if (!is_whole && item_bytes == 1)
+    values = vsubq_n_s16(values, (int16_t)p->filter.input_zero_point);
+  const PalEight products =
+      pal_eight_products(values, vldrbq_s16(weights + 8 * (y * w->x.taps + x)));
+  sums.even = vaddq_s32(sums.even, products.even);
+  sums.odd = vaddq_s32(sums.odd, products.odd);
+  PAL_PIN_EIGHT(sums);
+  return sums;
+}
+
+/* Eight channels, or the last `count`. */
 PAL_INLINE void pal_helium_depthwise_eight(const PalDepthwiseParams *p, const int32_t *record,
                                            PalHeliumTaps taps, int is_whole, int32_t channel,
                                            int32_t count, int32_t item_bytes, uint8_t *output) {
-  const PalWindow *w = &p->window;
-  const int32_t pixel_bytes = w->channels * item_bytes, copies = p->filter.channels / w->channels;
-  const uint8_t *input = taps.input + channel / copies * item_bytes;
+  const int32_t copies = p->filter.channels / p->window.channels;
+  const uint8_t *input =
+      taps.input +
+      (p->filter.channels == p->window.channels ? channel : channel / copies) * item_bytes;
   PAL_PIN(input);
   PAL_PIN(record);
   const int8_t *weights = (const int8_t *)(record + PAL_AT_TAPS) + 8 * taps.first;
   PAL_PIN(weights);
   PalEight sums = pal_eight_at(record + (is_whole ? PAL_AT_FOLDED_BIASES : PAL_AT_BIASES));
-  for (int32_t y = 0; y < taps.rows; ++y) {
-    for (int32_t x = 0; x < taps.columns; ++x) {
-      const uint8_t *at =
-          input + (y * w->y.dilation * w->x.input + x * w->x.dilation) * pixel_bytes;
-      int16x8_t values = copies == 1 ? pal_helium_load(at, item_bytes)
-                                     : vdupq_n_s16((int16_t)pal_item_at(at, 0, item_bytes));
-      if (!is_whole && item_bytes == 1) {
-        values = vsubq_n_s16(values, (int16_t)p->filter.input_zero_point);
+  if (PAL_KNOWN(taps.rows <= 3 && taps.columns <= 3)) {
+    PAL_UNROLL(9)
+    for (int32_t tap = 0; tap < 9; ++tap) {
+      if (tap / 3 >= taps.rows || tap % 3 >= taps.columns) continue;
+      sums = pal_helium_tap(p, sums, input, weights, tap / 3, tap % 3, is_whole, item_bytes);
+    }
+  } else {
+    for (int32_t y = 0; y < taps.rows; ++y) {
+      for (int32_t x = 0; x < taps.columns; ++x) {
+        sums = pal_helium_tap(p, sums, input, weights, y, x, is_whole, item_bytes);
       }
-      const PalEight products =
-          pal_eight_products(values, vldrbq_s16(weights + 8 * (y * w->x.taps + x)));
-      sums.even = vaddq_s32(sums.even, products.even);
-      sums.odd = vaddq_s32(sums.odd, products.odd);
-      PAL_PIN_EIGHT(sums);
     }
   }
   PalHeliumFinish f = pal_helium_finish_of(&p->filter);
@@ -98,11 +115,23 @@ PAL_INLINE void pal_helium_depthwise_pixels(const PalMemory *memory, const PalDe
 
 PAL_INLINE void pal_helium_depthwise(const PalMemory *memory, const PalDepthwiseParams *p,
                                      int32_t item_bytes) {
-  if (p->filter.layout == PAL_HELIUM_DEPTHWISE) {
-    const PalDepthwiseParams own = *p;
-    pal_helium_depthwise_pixels(memory, &own, item_bytes);
-  } else {
+  if (p->filter.layout != PAL_HELIUM_DEPTHWISE) {
     pal_scalar_depthwise(memory, p, item_bytes);
+    return;
+  }
+  PalDepthwiseParams own = *p;
+  PalWindow *w = &own.window;
+  PalMatrix *m = &own.filter;
+  if (item_bytes == 1 && pal_helium_is_usual(pal_helium_finish_of(m)) &&
+      m->channels == w->channels && w->y.taps == 3 && w->x.taps == 3 && w->y.dilation == 1 &&
+      w->x.dilation == 1) {
+    /* This changes nothing, but the copy that layers share now sees constants too. */
+    m->hints[0] = PAL_HELIUM_DOWN, m->output_min = -128, m->output_max = 127;
+    m->channels = w->channels, m->depth = 9;
+    w->y.taps = w->x.taps = 3, w->y.dilation = w->x.dilation = 1;
+    pal_helium_depthwise_pixels(memory, &own, 1);
+  } else {
+    pal_helium_depthwise_pixels(memory, &own, item_bytes);
   }
 }
 

@@ -27,6 +27,7 @@ typedef struct {
 enum {
   PAL_HELIUM_ANY,
   PAL_HELIUM_DOWN, /* exponents are negative, and a 16-bit output has no zero point */
+  PAL_HELIUM_UP,   /* no exponent is negative */
   PAL_HELIUM_WIDE  /* pal_scale_s64, as the top half of a product and a rounding shift */
 };
 
@@ -37,6 +38,24 @@ typedef struct {
 PAL_INLINE PalHeliumFinish pal_helium_finish_of(const PalMatrix *m) {
   const PalHeliumFinish f = {m->hints[0], m->output_bits, m->output_zero_point, m->output_min,
                              m->output_max};
+  return f;
+}
+
+PAL_INLINE PalHeliumFinish pal_helium_finish_by(PalMultiplier m, int32_t bits, int32_t zero_point,
+                                                int32_t low, int32_t high) {
+  const int32_t down = bits == 8 || zero_point == 0 ? PAL_HELIUM_DOWN : PAL_HELIUM_ANY;
+  const PalHeliumFinish f = {m.exponent < 0 ? down : PAL_HELIUM_UP, bits, zero_point, low, high};
+  return f;
+}
+
+/* Most int8 layers scale down into the whole range. A loop that layers share tests for that once,
+ * and then runs a copy in which it is constant. */
+PAL_INLINE int pal_helium_is_usual(PalHeliumFinish f) {
+  return f.form == PAL_HELIUM_DOWN && f.bits == 8 && f.low == -128 && f.high == 127;
+}
+
+PAL_INLINE PalHeliumFinish pal_helium_usual(int32_t zero_point) {
+  const PalHeliumFinish f = {PAL_HELIUM_DOWN, 8, zero_point, -128, 127};
   return f;
 }
 
@@ -83,6 +102,7 @@ PAL_INLINE void pal_helium_store(void *items, int32_t bits, int32_t count, int16
 PAL_INLINE int32x4_t pal_helium_scale(int32x4_t value, int32x4_t significand, int32x4_t exponent,
                                       int32_t form, int is_rectified) {
   if (form == PAL_HELIUM_WIDE) return vrshlq_s32(vmulhq_s32(value, significand), exponent);
+  if (form == PAL_HELIUM_UP) return vqrdmulhq_s32(vshlq_s32(value, exponent), significand);
   if (form == PAL_HELIUM_DOWN) {
     const int32x4_t high = vqrdmulhq_s32(value, significand);
     return vrshlq_s32(is_rectified ? high : vaddq_s32(high, vshrq_n_s32(high, 31)), exponent);

@@ -46,17 +46,14 @@ PAL_INLINE int16x8_t pal_helium_tanh(int16x8_t value, int32_t shift) {
 }
 
 PAL_INLINE int16x8_t pal_helium_gate(const int16_t *a, const int16_t *b, int32_t at) {
-  PAL_IN_ORDER();
   return vqaddq_s16(vldrhq_s16(a + at), vldrhq_s16(b + at));
 }
 
 /* a * b * m + zero_point, saturated to `bits`. */
 PAL_INLINE int16x8_t pal_helium_gated(int16x8_t a, int16x8_t b, PalMultiplier m, int32_t bits,
                                       int32_t zero_point) {
-  const int is_down = m.exponent < 0 && (bits == 8 || zero_point == 0);
   const int32_t top = bits == 8 ? 127 : 32767;
-  const PalHeliumFinish f = {is_down ? PAL_HELIUM_DOWN : PAL_HELIUM_ANY, bits, zero_point, -top - 1,
-                             top};
+  const PalHeliumFinish f = pal_helium_finish_by(m, bits, zero_point, -top - 1, top);
   return pal_helium_finished(f, pal_eight_products(a, b), pal_same_multipliers(m));
 }
 

@@ -40,21 +40,41 @@ PAL_INLINE void pal_helium_finish_eight(PalHeliumFinish f, const int32_t *sums, 
   pal_helium_store(second, f.bits, count, pal_helium_finished(f, lower, multipliers));
 }
 
-/* `count` channels, with their own multipliers in `table` or else all with the one there. */
+/* Whole eights, with their own multipliers in `table` or else all with the one there. */
+PAL_INLINE void pal_helium_finish_eights(PalHeliumFinish f, const int32_t *sums, int32_t rows,
+                                         const int32_t *table, int is_table, int32_t eights,
+                                         uint8_t *first, uint8_t *second) {
+  const PalMultiplier one = {table[0], table[1]};
+  if (is_table) {
+    for (; eights > 0; --eights, sums += 8 * rows, first += f.bits, second += f.bits, table += 16) {
+      pal_helium_finish_eight(f, sums, rows, pal_eight_multipliers(table), 8, first, second);
+    }
+  } else {
+    for (; eights > 0; --eights, sums += 8 * rows, first += f.bits, second += f.bits) {
+      pal_helium_finish_eight(f, sums, rows, pal_same_multipliers(one), 8, first, second);
+    }
+  }
+}
+
 PAL_INLINE void pal_helium_finish_block(PalHeliumFinish f, const int32_t *sums, int32_t rows,
                                         const int32_t *table, int is_table, int32_t count,
                                         uint8_t *first, uint8_t *second) {
-  const PalMultiplier one = {table[0], table[1]};
-  PalEightMultipliers multipliers = pal_same_multipliers(one);
-  PAL_UNROLL(4)
-  for (int32_t left = count / 8; left > 0; --left) {
-    if (is_table) multipliers = pal_eight_multipliers(table), table += 16;
-    pal_helium_finish_eight(f, sums, rows, multipliers, 8, first, second);
-    sums += 8 * rows, first += f.bits, second += f.bits;
+  const int32_t eights = count >> 3;
+  if (pal_helium_is_usual(f) && f.zero_point == -128) {
+    pal_helium_finish_eights(pal_helium_usual(-128), sums, rows, table, is_table, eights, first,
+                             second);
+  } else if (pal_helium_is_usual(f)) {
+    pal_helium_finish_eights(pal_helium_usual(f.zero_point), sums, rows, table, is_table, eights,
+                             first, second);
+  } else {
+    pal_helium_finish_eights(f, sums, rows, table, is_table, eights, first, second);
   }
-  if (count % 8 == 0) return;
-  if (is_table) multipliers = pal_eight_multipliers(table);
-  pal_helium_finish_eight(f, sums, rows, multipliers, count % 8, first, second);
+  if ((count & 7) == 0) return;
+  const PalMultiplier one = {table[0], table[1]};
+  pal_helium_finish_eight(
+      f, sums + 8 * rows * eights, rows,
+      is_table ? pal_eight_multipliers(table + 16 * eights) : pal_same_multipliers(one), count & 7,
+      first + eights * f.bits, second + eights * f.bits);
 }
 
 /* Rows and their outputs. A last row on its own stands for both. */
@@ -145,10 +165,12 @@ static inline void pal_helium_deep_rows(const PalMemory *memory, const PalMatrix
   }
 }
 
-PAL_INLINE void pal_helium_matrix(const PalMemory *memory, const PalMatrix *m, const PalRows *rows,
-                                  int32_t item_bytes) {
-  if (m->layout != PAL_PLAIN) {
-    pal_helium_rows(memory, m, rows, m->layout == 1 ? 1 : 2, item_bytes);
+PAL_INLINE void pal_helium_any_layout(const PalMemory *memory, const PalMatrix *m,
+                                      const PalRows *rows, int32_t item_bytes) {
+  if (m->layout == 1) {
+    pal_helium_rows(memory, m, rows, 1, item_bytes);
+  } else if (m->layout == 2) {
+    pal_helium_rows(memory, m, rows, 2, item_bytes);
   } else if (item_bytes == 1) {
     pal_portable_matrix_s8(memory, m, rows);
   } else if (m->input_zero_point || m->weights_zero_point) {
@@ -158,15 +180,26 @@ PAL_INLINE void pal_helium_matrix(const PalMemory *memory, const PalMatrix *m, c
   }
 }
 
-PAL_CALLBACK void pal_helium_matrix_s8(const PalMemory *memory, const PalMatrix *m,
-                                       const PalRows *rows) {
-  pal_helium_matrix(memory, m, rows, 1);
-}
+/* A layer whose parameters the compiler knows gets its own copy, and all others share one. That
+ * takes copies of the structs, so that the originals can stay in registers. */
+#define PAL_HELIUM_MATRIX(suffix, item_bytes)                                               \
+  PAL_SHARED void pal_shared_matrix_##suffix(const PalMemory *memory, const PalMatrix *m,   \
+                                             const PalRows *rows) {                         \
+    pal_helium_any_layout(memory, m, rows, item_bytes);                                     \
+  }                                                                                         \
+  PAL_CALLBACK void pal_helium_matrix_##suffix(const PalMemory *memory, const PalMatrix *m, \
+                                               const PalRows *rows) {                       \
+    if (PAL_KNOWN(m->depth > 0)) {                                                          \
+      pal_helium_any_layout(memory, m, rows, item_bytes);                                   \
+    } else {                                                                                \
+      const PalMemory own_memory = *memory;                                                 \
+      const PalRows own_rows = *rows;                                                       \
+      pal_shared_matrix_##suffix(&own_memory, m, &own_rows);                                \
+    }                                                                                       \
+  }
 
-PAL_CALLBACK void pal_helium_matrix_s16(const PalMemory *memory, const PalMatrix *m,
-                                        const PalRows *rows) {
-  pal_helium_matrix(memory, m, rows, 2);
-}
+PAL_HELIUM_MATRIX(s8, 1)
+PAL_HELIUM_MATRIX(s16, 2)
 
 #undef PAL_LOOP_MATRIX_S8
 #undef PAL_LOOP_MATRIX_S16

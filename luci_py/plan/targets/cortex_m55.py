@@ -14,7 +14,7 @@ from luci_py.plan.targets.device import MANY_ROWS, ONE_ROW, Device, Tile, _suits
 from luci_py.plan.targets.device_finish import sum_bounds
 from luci_py.plan.window import Window
 
-_ANY, _DOWN, _WIDE = range(3)
+_ANY, _DOWN, _UP, _WIDE = range(4)
 _DEPTHWISE = 3
 _VECTOR_BYTES = 16
 _EVEN_THEN_ODD = [0, 2, 4, 6, 1, 3, 5, 7]
@@ -144,7 +144,7 @@ def _multipliers(m: Matrix) -> tuple[int, Array]:
         significands = np.minimum((significands + 0x8000) >> 16, 0x7FFF) << 16
     else:
         is_down = exponents.max() < 0 and (m.output_bits == 8 or m.output_zero_point == 0)
-        form = _DOWN if is_down else _ANY
+        form = _DOWN if is_down else _UP if exponents.min() >= 0 else _ANY
     return form, np.stack([significands, exponents], axis=1).astype(np.int32)
 
 
