@@ -1,0 +1,122 @@
+"""Writes a layer as one operator, with the moves of data around it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from luci_py.graph import ABSENT, Array, Operator, Shape, Subgraph, Tensor
+from luci_py.ops.gru_node import add_gru
+from luci_py.recognize.cells import Cell
+from luci_py.recognize.flow import RESHAPES, Flow
+
+_SWAP = [1, 0, 2]
+_LSTM_GATES = ("input", "forget", "cell", "output")
+
+
+class Writer:
+    """Collects new operators in `operators`, and adds their tensors to the subgraph."""
+
+    def __init__(self, flow: Flow, name: str) -> None:
+        self._flow, self._name = flow, name
+        self._draft = Subgraph(flow.tensors, [], [], [])
+        self.operators = self._draft.operators
+
+    def _shape(self, tensor: int) -> Shape:
+        return self._flow.tensors[tensor].shape
+
+    def _constant(self, role: str, values: Any, dtype: str = "int32") -> int:
+        data: Array = np.array(values, dtype)
+        return self._draft.add_tensor(Tensor(f"{self._name}/{role}", dtype, data.shape, data=data))
+
+    def _add(self, kind: str, inputs: list[int], shape: Shape, **options: Any) -> int:
+        name = f"{self._name}/{kind.lower()}_{len(self.operators)}"
+        output = self._draft.add_tensor(Tensor(name, "float32", shape))
+        self.operators.append(Operator(kind, inputs, [output], options))
+        return output
+
+    def reshaped(self, tensor: int, shape: Shape) -> int:
+        """The same numbers in another shape."""
+        return tensor if self._shape(tensor) == shape else self.copied(tensor, shape)
+
+    def copied(self, tensor: int, shape: Shape) -> int:
+        """The same numbers in another tensor."""
+        return self._add("RESHAPE", [tensor, self._constant("shape", shape)], shape)
+
+    def swapped(self, sequence: int) -> int:
+        """Between time-major and batch-major."""
+        one, other, width = self._shape(sequence)
+        if 1 in (one, other):
+            return self.reshaped(sequence, (other, one, width))
+        return self._add(
+            "TRANSPOSE", [sequence, self._constant("axes", _SWAP)], (other, one, width)
+        )
+
+    def reversed(self, sequence: int) -> int:
+        """A batch-major sequence, last step first."""
+        axis = self._constant("axis", [1])
+        return self._add("REVERSE_V2", [sequence, axis], self._shape(sequence))
+
+    def step(self, sequence: int, time: int) -> int:
+        """One step of a batch-major sequence."""
+        batch, _, width = self._shape(sequence)
+        bounds = {"begin": [0, time, 0], "end": [batch, time + 1, width], "strides": [1, 1, 1]}
+        operands = [sequence, *(self._constant(*bound) for bound in bounds.items())]
+        return self._add("STRIDED_SLICE", operands, (batch, width), shrink_axis_mask=2)
+
+    def packed(self, steps: list[int], shape: Shape) -> int:
+        """A batch-major sequence of that shape, from its steps."""
+        rows = [self.reshaped(step, (shape[0], shape[2])) for step in steps]
+        return self._add("PACK", rows, shape, values_count=len(rows), axis=1)
+
+    def batch_major(self, sequence: int, is_backward: bool) -> int:
+        """A time-major sequence as batch-major, undoing the moves that made it where it can."""
+        flow, (steps, batch, width) = self._flow, self._shape(sequence)
+
+        def is_given(op: Operator, *values: list[int]) -> bool:
+            data = flow.tensors[op.inputs[1]].data
+            return data is not None and data.reshape(-1).tolist() in values
+
+        while (op := flow.made_by(sequence, "REVERSE_V2")) and is_given(op, [0], [-3]):
+            sequence, is_backward = op.inputs[0], not is_backward
+        if (op := flow.made_by(sequence, "TRANSPOSE")) and is_given(op, _SWAP):
+            sequence = op.inputs[0]
+        elif 1 in (steps, batch) and flow.made_by(sequence, *RESHAPES):
+            sequence = self.reshaped(flow.unshaped(sequence), (batch, steps, width))
+        else:
+            sequence = self.swapped(sequence)
+        return self.reversed(sequence) if is_backward else sequence
+
+    def layer(self, cell: Cell, x: int) -> int:
+        """The fused operator, on a batch-major sequence."""
+        if cell.kind == "GRU":
+            return add_gru(self._draft, x, cell.W, cell.R, cell.b, name=self._name)
+        batch, steps, _ = self._shape(x)
+
+        def per_gate(role: str, values: Array) -> list[int]:
+            pairs = zip(_LSTM_GATES, values, strict=True)
+            return [self._constant(role.format(gate), data, "float32") for gate, data in pairs]
+
+        def state(role: str) -> int:
+            tensor = Tensor(f"{self._name}/{role}", "float32", (batch, cell.units))
+            tensor.is_variable = True
+            return self._draft.add_tensor(tensor)
+
+        operands = [
+            x,
+            *per_gate("input_to_{}_weights", cell.W),
+            *per_gate("recurrent_to_{}_weights", cell.R),
+            *[ABSENT] * 3,
+            *per_gate("{}_gate_bias", cell.b),
+            *[ABSENT] * 2,
+            state("hidden_state"),
+            state("cell_state"),
+            *[ABSENT] * 4,
+        ]
+        shape = (batch, steps, cell.units)
+        output = self._add(
+            "UNIDIRECTIONAL_SEQUENCE_LSTM", operands, shape, fused_activation_function="TANH"
+        )
+        self._flow.tensors[output].name = self._name
+        return output
