@@ -16,6 +16,8 @@ class Group:
         self.size = buffer.size
         self.alignment = usage.alignments[buffer]
         self.first, self.last = usage.lives[buffer]
+        self.reused = 0
+        """So many of its first bytes held other data before its newest member took them over."""
         self.leads: dict[Group, int] = {}
         """It may overlap each of these if it starts at least so many bytes below."""
 
@@ -46,10 +48,12 @@ def group_buffers(buffers: Iterable[Buffer], usage: Usage, nest_copies: bool) ->
             continue
         born, dying, distance = found
         is_nested = nest_copies and overlap.fresh_copy == dying.size < born.size
-        if is_nested and distance <= 0 and distance % usage.needs[overlap.input.buffer] == 0:
+        is_aligned = distance % usage.needs[overlap.input.buffer] == 0
+        if is_nested and is_aligned and -distance >= born.reused:
             inner, outer, distance = dying, born, -distance
         elif born.first == overlap.step and distance == 0:
             inner, outer = born, dying
+            outer.reused = dying.size
         else:
             continue
         outer.take_in(inner, distance)

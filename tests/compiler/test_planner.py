@@ -68,6 +68,24 @@ def test_concatenation_is_in_place():
     assert_matches(content, np.random.default_rng(0))
 
 
+@pytest.mark.parametrize("keep_inputs", [True, False])
+@pytest.mark.parametrize("narrowing", ["SLICE", "QUANTIZE"])
+def test_concatenation_after_an_operator_that_shrinks_in_place(narrowing, keep_inputs):
+    """The second part may not be computed where the first part's larger source still lies."""
+    kind = ("float32",) if narrowing == "SLICE" else ("int8", 0.01)
+    x, y = tensor([1, 128 if narrowing == "SLICE" else 64]), tensor([1, 32], *kind)
+    wide, second = tensor(x.shape), tensor(y.shape, *kind)
+    first = tensor([1, 64], *kind)
+    box = [const([0, 0], "int32"), const([1, 64], "int32")] * (narrowing == "SLICE")
+    content = model(
+        op("LEAKY_RELU", [y], [second], alpha=0.5),
+        op("TANH", [x], [wide]),
+        op(narrowing, [wide, *box], [first]),
+        op("CONCATENATION", [first, second], [tensor([1, 96], *kind)], axis=1),
+    )
+    assert_matches(content, np.random.default_rng(0), keep_inputs=keep_inputs)
+
+
 def test_thousands_of_buffers_alive_at_once():
     x, parts = tensor([1]), [tensor([1]) for _ in range(1500)]
     ops = [op("ADD", [x, const([n], "float32")], [part]) for n, part in enumerate(parts)]
