@@ -65,6 +65,17 @@ def test_div(seed, dtype):
     assert_matches(content, [x, without_zeros(y, b.zero_point)], oracle)
 
 
+@covers("DIV")
+@pytest.mark.parametrize("dtype", ["int64"])
+@seeded
+def test_div_in_a_type_that_no_peer_has(seed, dtype):
+    rng = np.random.default_rng(seed)
+    a, b, output = operands(rng, dtype)
+    x, y = (random_values(rng, (3, *t.shape), dtype) >> rng.integers(1, 63) for t in (a, b))
+    toward_zero = by_sample(lambda x, y: np.sign(x) * np.sign(y) * (abs(x) // abs(y)))
+    assert_matches(model(op("DIV", [a, b], [output])), [x, without_zeros(y)], toward_zero)
+
+
 @covers("FLOOR_DIV", "FLOOR_MOD")
 @pytest.mark.parametrize("kind", ["FLOOR_DIV", "FLOOR_MOD"])
 @pytest.mark.parametrize("dtype", ["float32", "int32", "int64"])
@@ -178,6 +189,18 @@ def test_select(seed, dtype):
     inputs = [tensor(shapes[0], "bool"), chosen, like(chosen, shapes[2])]
     content = model(op(kind, inputs, [like(chosen, shapes[3])]))
     assert_matches(content, rng, oracle_for(dtype) if kind == "SELECT_V2" else run_litert)
+
+
+@covers("SELECT", "SELECT_V2")
+@pytest.mark.parametrize("kind", ["SELECT", "SELECT_V2"])
+@pytest.mark.parametrize("dtype", ["uint16"])
+@seeded
+def test_select_in_a_type_that_no_peer_has(seed, dtype, kind):
+    rng = np.random.default_rng(seed)
+    shapes = broadcast_shapes(rng, 3) if kind == "SELECT_V2" else [random_shape(rng)] * 4
+    *chosen, output = (tensor(shape, dtype) for shape in shapes[1:])
+    content = model(op(kind, [tensor(shapes[0], "bool"), *chosen], [output]))
+    assert_matches(content, rng, by_sample(np.where))
 
 
 @covers("ADD_N")
