@@ -3,6 +3,7 @@
 #ifndef PAL_HELIUM_CONV_H
 #define PAL_HELIUM_CONV_H
 
+#include "helium/interior.h"
 #include "helium/matrix.h"
 #include "portable/conv.h"
 
@@ -19,6 +20,21 @@ PAL_INLINE void pal_helium_fill(uint8_t *to, uint8x16_t padding, int32_t bytes) 
   for (int32_t i = 0; i < bytes; i += 16) vstrbq_u8(to + i, padding);
 }
 
+/* A patch with no padding, each of whose rows is contiguous in the input. */
+PAL_INLINE void pal_helium_gather_runs(const PalWindow *w, const uint8_t *corner,
+                                       int32_t pixel_bytes, uint8_t *patch) {
+  const int32_t run_bytes = w->x.taps * pixel_bytes,
+                row_bytes = w->y.dilation * w->x.input * pixel_bytes;
+  if (PAL_KNOWN(w->y.taps <= 3)) {
+    PAL_UNROLL(3)
+    for (int32_t y = 0; y < w->y.taps; ++y)
+      pal_helium_copy(patch + y * run_bytes, corner + y * row_bytes, run_bytes);
+  } else {
+    for (int32_t y = 0; y < w->y.taps; ++y)
+      pal_helium_copy(patch + y * run_bytes, corner + y * row_bytes, run_bytes);
+  }
+}
+
 PAL_INLINE void pal_helium_gather(const PalConvParams *p, const uint8_t *image, int32_t top,
                                   int32_t left, int32_t item_bytes, uint8_t *patch) {
   const PalWindow w = p->window;
@@ -28,10 +44,7 @@ PAL_INLINE void pal_helium_gather(const PalConvParams *p, const uint8_t *image, 
   const int is_run = w.x.dilation == 1 && tap_bytes == pixel_bytes;
   if (is_run && left >= 0 && left <= w.x.input - w.x.taps && top >= 0 &&
       top < w.y.input - (w.y.taps - 1) * w.y.dilation) {
-    const uint8_t *corner = image + top * row_bytes + left * pixel_bytes;
-    for (int32_t y = 0; y < w.y.taps; ++y) {
-      pal_helium_copy(patch + y * run_bytes, corner + y * w.y.dilation * row_bytes, run_bytes);
-    }
+    pal_helium_gather_runs(&w, image + top * row_bytes + left * pixel_bytes, pixel_bytes, patch);
     return;
   }
   const int32_t zero_point = p->matrix.input_zero_point;
@@ -75,15 +88,29 @@ PAL_INLINE void pal_helium_conv(const PalMemory *memory, const PalConvParams *p,
   uint8_t *patches = is_direct ? NULL : pal_out(memory, p->patches);
   PalRows rows = {is_direct ? image : patches, pal_out(memory, p->output), tile,
                   is_direct ? p->input_pixel_stride : p->matrix.depth, p->output_pixel_stride};
+  const int32_t pixel_bytes = p->input_pixel_stride * item_bytes,
+                patch_bytes = p->matrix.depth * item_bytes;
+  const int is_paired =
+      PAL_KNOWN(tile == 2 && w->x.dilation == 1 && w->channels == p->input_pixel_stride);
+  const PalInterior ys = pal_interior(&w->y), xs = pal_interior(&w->x);
   for (int32_t left = pixels, y = 0, x = 0;;) {
     if (!PAL_KNOWN(pixels % tile == 0)) rows.count = pal_min(tile, left);
-    for (int32_t i = 0; !is_direct && i < rows.count; ++i, ++x) {
-      if (x == w->x.output) {
-        x = 0;
-        if (++y == w->y.output) y = 0, image += image_bytes;
+    if (!is_direct && is_paired && y >= ys.first && y < ys.end && x >= xs.first && x < xs.end - 1) {
+      const int32_t pixel = (y * w->y.stride - w->y.pad) * w->x.input + x * w->x.stride - w->x.pad;
+      const uint8_t *corner = image + pixel * pixel_bytes;
+      pal_helium_gather_runs(w, corner, pixel_bytes, patches);
+      pal_helium_gather_runs(w, corner + w->x.stride * pixel_bytes, pixel_bytes,
+                             patches + patch_bytes);
+      x += 2;
+    } else if (!is_direct) {
+      for (int32_t i = 0; i < rows.count; ++i, ++x) {
+        if (x == w->x.output) {
+          x = 0;
+          if (++y == w->y.output) y = 0, image += image_bytes;
+        }
+        pal_helium_gather(p, image, y * w->y.stride - w->y.pad, x * w->x.stride - w->x.pad,
+                          item_bytes, patches + i * patch_bytes);
       }
-      pal_helium_gather(p, image, y * w->y.stride - w->y.pad, x * w->x.stride - w->x.pad,
-                        item_bytes, patches + i * p->matrix.depth * item_bytes);
     }
     if (item_bytes == 1) {
       pal_helium_matrix_s8(memory, &p->matrix, &rows);

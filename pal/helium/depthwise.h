@@ -3,11 +3,11 @@
 #define PAL_HELIUM_DEPTHWISE_H
 
 #include "helium/finish.h"
-#include "scalar/depthwise.h"
+#include "helium/interior.h"
+#include "portable/depthwise.h"
 
-/* In this layout, `weights` has for each eight channels: a table of multipliers, the biases, the
- * biases with the input's zero point folded in, and weights [tap][8]. Others are scalar/'s. */
-#define PAL_HELIUM_DEPTHWISE 3
+/* In the packed layout, `weights` has for each eight channels: a table of multipliers, the biases,
+ * the biases with the input's zero point folded in, and weights [tap][8]. */
 enum { PAL_AT_BIASES = 16, PAL_AT_FOLDED_BIASES = 24, PAL_AT_TAPS = 32 };
 
 /* The taps of one output pixel that fall on the input. */
@@ -16,15 +16,26 @@ typedef struct {
   int32_t first, rows, columns;
 } PalHeliumTaps;
 
+/* The inputs of eight channels from `channel` on, where each input feeds `copies`, at most 248. */
+PAL_INLINE int16x8_t pal_helium_spread(const void *input, int32_t channel, int32_t copies,
+                                       int32_t item_bytes) {
+  if (copies % 8 == 0) return vdupq_n_s16((int16_t)pal_item_at(input, 0, item_bytes));
+  const uint16x8_t places = vidupq_n_u16((uint32_t)(channel % copies), 1);
+  const uint16x8_t offsets = vmulhq_u16(places, vdupq_n_u16((uint16_t)(65536 / copies + 1)));
+  return item_bytes == 1 ? vldrbq_gather_offset_s16((const int8_t *)input, offsets)
+                         : vldrhq_gather_shifted_offset_s16((const int16_t *)input, offsets);
+}
+
 /* `is_whole` says that no tap falls on padding, so that the biases can stand for the zero point. */
 PAL_INLINE PalEight pal_helium_tap(const PalDepthwiseParams *p, PalEight sums, const uint8_t *input,
-                                   const int8_t *weights, int32_t y, int32_t x, int is_whole,
-                                   int32_t item_bytes) {
+                                   const int8_t *weights, int32_t channel, int32_t y, int32_t x,
+                                   int is_whole, int32_t item_bytes) {
   const PalWindow *w = &p->window;
   input += (y * w->y.dilation * w->x.input + x * w->x.dilation) * w->channels * item_bytes;
-  int16x8_t values = p->filter.channels == w->channels
-                         ? pal_helium_load(input, item_bytes)
-                         : vdupq_n_s16((int16_t)pal_item_at(input, 0, item_bytes));
+  int16x8_t values =
+      p->filter.channels == w->channels
+          ? pal_helium_load(input, item_bytes)
+          : pal_helium_spread(input, channel, p->filter.channels / w->channels, item_bytes);
   if (!is_whole && item_bytes == 1)
     values = vsubq_n_s16(values, (int16_t)p->filter.input_zero_point);
   const PalEight products =
@@ -52,12 +63,13 @@ PAL_INLINE void pal_helium_depthwise_eight(const PalDepthwiseParams *p, const in
     PAL_UNROLL(9)
     for (int32_t tap = 0; tap < 9; ++tap) {
       if (tap / 3 >= taps.rows || tap % 3 >= taps.columns) continue;
-      sums = pal_helium_tap(p, sums, input, weights, tap / 3, tap % 3, is_whole, item_bytes);
+      sums =
+          pal_helium_tap(p, sums, input, weights, channel, tap / 3, tap % 3, is_whole, item_bytes);
     }
   } else {
     for (int32_t y = 0; y < taps.rows; ++y) {
       for (int32_t x = 0; x < taps.columns; ++x) {
-        sums = pal_helium_tap(p, sums, input, weights, y, x, is_whole, item_bytes);
+        sums = pal_helium_tap(p, sums, input, weights, channel, y, x, is_whole, item_bytes);
       }
     }
   }
@@ -85,20 +97,26 @@ PAL_INLINE void pal_helium_depthwise_pixels(const PalMemory *memory, const PalDe
   const int32_t *records = pal_in(memory, p->filter.weights);
   uint8_t *output = pal_out(memory, p->output);
   const int is_usual = PAL_KNOWN(w->y.taps == 3 && w->x.taps == 3);
+  const int32_t input_bytes = w->channels * item_bytes,
+                output_bytes = p->filter.channels * item_bytes;
+  const PalInterior interior = pal_interior(&w->x);
   for (int32_t batch = 0; batch < w->batches; ++batch) {
     for (int32_t y = 0; y < w->y.output; ++y) {
       const PalTaps ys = pal_taps_inside(&w->y, y);
       const int32_t row = batch * w->y.input + ys.origin + ys.first * w->y.dilation;
-      for (int32_t x = 0; x < w->x.output; ++x, output += p->filter.channels * item_bytes) {
+      for (int32_t x = 0; x < w->x.output; ++x, output += output_bytes) {
         const PalTaps xs = pal_taps_inside(&w->x, x);
         const int32_t pixel = row * w->x.input + xs.origin + xs.first * w->x.dilation;
         const int32_t rows = ys.end - ys.first, columns = xs.end - xs.first;
-        PalHeliumTaps taps = {input + pixel * w->channels * item_bytes,
-                              ys.first * w->x.taps + xs.first, rows, columns};
+        PalHeliumTaps taps = {input + pixel * input_bytes, ys.first * w->x.taps + xs.first, rows,
+                              columns};
         /* The commonest shapes are spelt out, so that their loops are unrolled. */
         if (rows == w->y.taps && columns == w->x.taps) {
           taps.first = 0, taps.rows = w->y.taps, taps.columns = w->x.taps;
-          pal_helium_depthwise_pixel(p, records, taps, 1, item_bytes, output);
+          for (;; ++x, output += output_bytes, taps.input += w->x.stride * input_bytes) {
+            pal_helium_depthwise_pixel(p, records, taps, 1, item_bytes, output);
+            if (x + 1 >= interior.end) break;
+          }
         } else if (is_usual && rows == 3 && columns == 2) {
           taps.rows = 3, taps.columns = 2;
           pal_helium_depthwise_pixel(p, records, taps, 0, item_bytes, output);
@@ -115,8 +133,8 @@ PAL_INLINE void pal_helium_depthwise_pixels(const PalMemory *memory, const PalDe
 
 PAL_INLINE void pal_helium_depthwise(const PalMemory *memory, const PalDepthwiseParams *p,
                                      int32_t item_bytes) {
-  if (p->filter.layout != PAL_HELIUM_DEPTHWISE) {
-    pal_scalar_depthwise(memory, p, item_bytes);
+  if (p->filter.layout == PAL_PLAIN) {
+    pal_depthwise_plain(memory, p, item_bytes);
     return;
   }
   PalDepthwiseParams own = *p;

@@ -46,6 +46,7 @@ PAL_INLINE void pal_helium_finish_eights(PalHeliumFinish f, const int32_t *sums,
                                          uint8_t *first, uint8_t *second) {
   const PalMultiplier one = {table[0], table[1]};
   if (is_table) {
+    PAL_PIN(table);
     for (; eights > 0; --eights, sums += 8 * rows, first += f.bits, second += f.bits, table += 16) {
       pal_helium_finish_eight(f, sums, rows, pal_eight_multipliers(table), 8, first, second);
     }

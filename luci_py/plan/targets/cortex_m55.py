@@ -15,7 +15,8 @@ from luci_py.plan.targets.device_finish import sum_bounds
 from luci_py.plan.window import Window
 
 _ANY, _DOWN, _UP, _WIDE = range(4)
-_DEPTHWISE = 3
+# Up to here, a 16-bit reciprocal finds the input that a depthwise channel reads.
+_MOST_COPIES = 248
 _VECTOR_BYTES = 16
 _EVEN_THEN_ODD = [0, 2, 4, 6, 1, 3, 5, 7]
 
@@ -79,23 +80,23 @@ class CortexM55(Device):
         return conv_lead(p, window, item, ahead=0)
 
     def depthwise(self, m: Matrix, window: Window) -> Params:
-        """One record for each eight channels, or else the scalar layout."""
+        """One record for each eight channels."""
         if m.dtype == "float32" or not m.is_packable:
             return m.plain()
         weights = np.asarray(m.weights).reshape(m.depth, m.channels).T
         item_bytes = np.dtype(m.dtype).itemsize
         if not (_suits_eights(m, window, item_bytes) and _suits_lanes(m, weights)):
-            return super().depthwise(m, window)
+            return m.plain()
         form, multipliers = _multipliers(m)
         taps = np.pad(weights, ((0, -m.channels % 8), (0, 0))).reshape(-1, 8, m.depth)
         parts = [_table(multipliers, m.channels), *map(_in_eights, _biases(m, weights))]
         records = _records(len(taps), *parts, taps.transpose(0, 2, 1))
-        return m.fields(layout=_DEPTHWISE, weights=constant(records, "weights"), hints=[form])
+        return m.fields(layout=ONE_ROW, weights=constant(records, "weights"), hints=[form])
 
     def depthwise_footprint(self, f: Footprint, p: Struct, window: Window) -> int | None:
         """Of pal/helium/depthwise.h."""
         m = p.filter
-        if m.layout != _DEPTHWISE or f.item_bytes == 4:
+        if m.layout == PLAIN or f.item_bytes == 4:
             return super().depthwise_footprint(f, p, window)
         f.require(_suits_eights(m, window, f.item_bytes))
         f.read(m.weights, -(-m.channels // 8) * (32 + 2 * m.depth), 4)
@@ -110,10 +111,9 @@ def _gains_from_pairs(rows: int, channels: int) -> bool:
 
 
 def _suits_eights(m: Matrix | Struct, window: Window, item_bytes: int) -> bool:
-    """Whether eight channels of a depthwise filter read eight inputs in a row, or all the same."""
-    copies = m.channels // window.channels
+    """Whether a depthwise filter can be packed."""
     is_narrow = m.output_bits == 8 * item_bytes and (item_bytes == 1 or m.input_zero_point == 0)
-    return is_narrow and (copies == 1 or copies % 8 == 0) and _suits_depthwise(window)
+    return is_narrow and m.channels // window.channels <= _MOST_COPIES and _suits_depthwise(window)
 
 
 def _suits_lanes(m: Matrix, weights: Array) -> bool:

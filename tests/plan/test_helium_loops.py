@@ -1,0 +1,197 @@
+"""The Helium loops against TFLite Micro, under QEMU."""
+
+import subprocess
+import zlib
+from functools import partial
+
+import numpy as np
+import pytest
+
+from luci_py.export import emulate_model
+from luci_py.export.sources import BOARDS, kernel_source
+from luci_py.export.toolchain import CORES, Toolchain
+from luci_py.formats import read_model
+from luci_py.plan.native import kernels
+from luci_py.plan.target import target_named
+from tests.export.host import CLANG, STRICT, needs, run
+from tests.plan.test_device_loops import check_on_core
+from tests.support import layers
+from tests.support.bundles import MAKERS, Bundle, joined, random_bundle, small_graph
+from tests.support.layers import activations, layer, operands, pick
+from tests.support.lstms import VARIANTS, random_lstm
+from tests.support.making import model, op, random_inputs, tensor
+from tests.support.oracles import run_tflm
+
+TARGET = "cortex-m55"
+COMPILERS = ["clang", "gcc"]
+CLANG_FIRST = ["clang", pytest.param("gcc", marks=pytest.mark.slow)]
+pytestmark = needs("arm-none-eabi-gcc", "qemu-system-arm", CLANG)
+
+_EVERY_INT16 = """
+#include "board.h"
+void harness_fail(const char *message) {
+  board_ask_host(4, message);
+  board_ask_host(0x18, (const void *)0x20023);
+}
+void harness_main(void) {
+  for (int32_t first = -32768; first < 32768; first += 8) {
+    int16_t x[8], y[8];
+    for (int i = 0; i < 8; ++i) x[i] = (int16_t)(first + i);
+    pal_helium_sigmoid_s16(x, y, 8);
+    for (int i = 0; i < 8; ++i) {
+      if (y[i] != pal_sigmoid_q15(3 * x[i])) harness_fail("sigmoid");
+    }
+    for (int32_t shift = -15; shift <= 14; ++shift) {
+      vstrhq_s16(y, pal_helium_tanh(vldrhq_s16(x), shift));
+      for (int i = 0; i < 8; ++i) {
+        if (y[i] != pal_tanh_q15(pal_table_argument(x[i], shift))) harness_fail("tanh");
+      }
+    }
+  }
+  board_ask_host(0x18, (const void *)0x20026);
+}
+"""
+
+
+def bundle_of(rng, contents):
+    """From models with one output each, by label."""
+    content = joined(map(read_model, contents.values()))
+    inputs = random_inputs(rng, read_model(content))
+    return Bundle(content, inputs, run_tflm(content, inputs), list(contents))
+
+
+def dense(rng, rows, depth, channels):
+    source = activations(rng, (rows, depth), "int8")
+    rest = operands(rng, source, (channels, depth), (rows, channels), is_constant=True)
+    return model(layer(rng, "FULLY_CONNECTED", source, *rest, fused_activation_function="NONE"))
+
+
+def random_mul(rng, dtype):
+    shape = (2, int(rng.integers(1, 100)))
+    a, b = activations(rng, shape, dtype, 2), activations(rng, pick(rng, [shape, (1,)]), dtype, 2)
+    output = activations(rng, shape, dtype, pick(rng, [1e-4, 1, 4]))
+    activation = pick(rng, layers.ACTIVATIONS)
+    return model(op("MUL", [a, b], [output], fused_activation_function=activation))
+
+
+def random_spreading_depthwise(rng, dtype):
+    """Each input feeds several channels."""
+    depth, copies = pick(rng, [1, 2, 5]), pick(rng, [2, 3, 4, 7, 8, 9, 16, 247, 249])
+    source, channels = activations(rng, (1, 3, 3, depth), dtype), depth * copies
+    choices = {"is_constant": True, "bias_dtype": "int32" if dtype == "int8" else "int64"}
+    rest = operands(rng, source, (1, 2, 2, channels), (1, 3, 3, channels), 3, **choices)
+    options = {"padding": "SAME", "stride_h": 1, "stride_w": 1, "depth_multiplier": copies}
+    return model(layer(rng, "DEPTHWISE_CONV_2D", source, *rest, **options))
+
+
+def random_wide_lstm(rng, dtype):
+    """Each gate fills whole vectors, and the cell has any scale."""
+    size = (1, 9, int(rng.integers(1, 20)), pick(rng, [8, 16]))
+    return random_lstm(rng, dtype, size=size, cell_scale=2.0 ** rng.integers(-16, -5))
+
+
+ALL_MAKERS = [*MAKERS, random_mul, random_spreading_depthwise, random_wide_lstm]
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_shared_loops(compiler):
+    """Optimised for size, all layers go through one copy of each loop."""
+    bundle = random_bundle(30 + COMPILERS.index(compiler), 3 * len(ALL_MAKERS), ALL_MAKERS)
+    check_on_core(bundle, TARGET, compiler, ["-Os"])
+
+
+@pytest.mark.parametrize("compiler", CLANG_FIRST)
+def test_loops_compiled_for_their_layers(compiler):
+    bundle = random_bundle(40 + COMPILERS.index(compiler), len(ALL_MAKERS), ALL_MAKERS)
+    check_on_core(bundle, TARGET, compiler)
+
+
+def test_every_unrolled_depth(tmp_path):
+    """The layers do about the same work, so that each is compiled for its shape."""
+    rng, depths = np.random.default_rng(0), range(1, 11)
+    contents = {
+        f"{rows} rows of {steps} vectors": dense(rng, rows, 16 * steps - 3, channels)
+        for steps in depths
+        for rows, channels in ((1, 400 // steps), (4, 8 * (12 // steps)))
+    }
+    bundle = bundle_of(rng, contents)
+    result = emulate_model(
+        bundle.content, bundle.inputs, target=TARGET, self_test=False, keep=tmp_path / "kept"
+    )
+    bundle.assert_gives(result.outputs)
+    linked = run("arm-none-eabi-nm", tmp_path / "kept" / "alone.elf").split()
+    assert {f"pal_tiles_{r}_by_{n}" for r in (1, 2) for n in depths[:-1]} <= set(linked)
+
+
+@pytest.mark.parametrize("compiler", CLANG_FIRST)
+def test_sigmoid_and_tanh_of_every_int16(compiler, tmp_path):
+    """The LSTM's vector functions against the portable ones, which the desktop runs."""
+    (tmp_path / "check.c").write_text(kernel_source(target_named(TARGET), []) + _EVERY_INT16)
+    Toolchain(TARGET, compiler, tmp_path, 60).compile("check.c", [f"-I{BOARDS}"])
+    core = CORES[TARGET]
+    flags = [*core.flags.split(), *core.board_flags.split(), "-nostartfiles", "-L", BOARDS]
+    files = ["-T", BOARDS / "mps3.ld", BOARDS / "cortex_m.c", "check.o", "-o", "check.elf"]
+    run("arm-none-eabi-gcc", *flags, "-Wl,--gc-sections,-z,noexecstack", *files, cwd=tmp_path)
+    board = ["-machine", core.board, "-display", "none", "-nic", "none", "-semihosting"]
+    subprocess.run(
+        ["qemu-system-arm", *board, "-kernel", tmp_path / "check.elf"],
+        check=True,
+        timeout=60,
+        stdin=subprocess.DEVNULL,
+    )
+
+
+@pytest.mark.parametrize("compiler", CLANG_FIRST)
+def test_quantize_and_dequantize(compiler):
+    """Compilers vectorise these on their own, and turn powers of two into fixed-point casts."""
+    rng, contents = np.random.default_rng(1), {}
+    for dtype in ("int8", "int16"):
+        for scale in (2.0**-15, 2.0**-7, 0.013):
+            raw, real = tensor((1, 67), dtype, scale), tensor((1, 67))
+            contents[f"from {dtype} at {scale}"] = model(op("DEQUANTIZE", [raw], [real]))
+            contents[f"to {dtype} at {scale}"] = model(op("QUANTIZE", [real], [raw]))
+    check_on_core(bundle_of(rng, contents), TARGET, compiler)
+
+
+def test_other_users_of_the_matrix_core():
+    """Against the desktop, since TFLite Micro lacks most of them."""
+    rng = np.random.default_rng(2)
+    makers = [
+        (partial(layers.random_conv, is_constant=True), "uint8"),
+        (layers.random_transpose_conv, "int8"),
+        (layers.random_batch_matmul, "int8"),
+        (partial(layers.random_fully_connected, weights_dtype="int8", is_constant=True), "float32"),
+        (partial(random_lstm, variants=VARIANTS, cell_scale=2.0**-11), "int8"),
+        *(
+            (maker, "float32")
+            for maker in (layers.random_conv, layers.random_depthwise, random_lstm)
+        ),
+    ]
+    content = joined(small_graph(rng, *maker) for maker in makers)
+    inputs = random_inputs(rng, read_model(content))
+    result = emulate_model(content, inputs, target=TARGET, cflags=["-Os"], self_test=False)
+    assert (result.matches, result.warnings) == (True, "")
+
+
+@pytest.mark.slow
+def test_an_integer_model_needs_no_floating_point_unit():
+    flags = ["-Os", "-mcpu=cortex-m55+nofp"]
+    check_on_core(random_bundle(50, len(ALL_MAKERS), ALL_MAKERS), TARGET, "clang", flags)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", ["-O0", "-Og", "-O2", "-O3", "-O2 -fno-omit-frame-pointer"])
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_every_way_to_build(compiler, flags):
+    seed = zlib.crc32(f"{compiler} {flags}".encode())
+    bundle = random_bundle(seed, 2 * len(ALL_MAKERS), ALL_MAKERS)
+    check_on_core(bundle, TARGET, compiler, flags.split())
+
+
+def test_no_name_clashes_with_any_kernel(tmp_path):
+    source = tmp_path / "all.c"
+    source.write_text(
+        kernel_source(target_named(TARGET), [k for k in kernels() if k != "host_call"])
+    )
+    flags = ["-mcpu=cortex-m55", "-mfloat-abi=hard", "-std=c99", *STRICT]
+    run("arm-none-eabi-gcc", *flags, "-fsyntax-only", source)
