@@ -10,7 +10,7 @@ from luci_py.plan.leads import conv_lead, depthwise_lead
 from luci_py.plan.matrix import PLAIN, Matrix, plain_footprint
 from luci_py.plan.native import Struct
 from luci_py.plan.steps import ABSENT_REF, Params, constant
-from luci_py.plan.targets.device import MANY_ROWS, ONE_ROW, Device, Tile, _suits_depthwise
+from luci_py.plan.targets.device import MANY_ROWS, ONE_ROW, Device, Tile, suits_depthwise
 from luci_py.plan.targets.device_finish import sum_bounds
 from luci_py.plan.window import Window
 
@@ -113,7 +113,7 @@ def _gains_from_pairs(rows: int, channels: int) -> bool:
 def _suits_eights(m: Matrix | Struct, window: Window, item_bytes: int) -> bool:
     """Whether a depthwise filter can be packed."""
     is_narrow = m.output_bits == 8 * item_bytes and (item_bytes == 1 or m.input_zero_point == 0)
-    return is_narrow and m.channels // window.channels <= _MOST_COPIES and _suits_depthwise(window)
+    return is_narrow and m.channels // window.channels <= _MOST_COPIES and suits_depthwise(window)
 
 
 def _suits_lanes(m: Matrix, weights: Array) -> bool:

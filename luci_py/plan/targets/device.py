@@ -106,7 +106,7 @@ class Device(Target):
         is_packed = (
             m.dtype != "float32" and m.is_packable and m.output_bits == np.iinfo(m.dtype).bits
         )
-        if not is_packed or not _suits_depthwise(window):
+        if not is_packed or not suits_depthwise(window):
             return m.plain()
         m = m._replace(multipliers=m.channel_multipliers())
         weights = np.asarray(m.weights).reshape(m.depth, m.channels)
@@ -122,7 +122,7 @@ class Device(Target):
         if m.layout == PLAIN or f.item_bytes == 4:
             plain_footprint(f, m, f.item_bytes)
         else:
-            f.require(_suits_depthwise(window) and m.channels_per_multiplier == 1)
+            f.require(suits_depthwise(window) and m.channels_per_multiplier == 1)
             f.require(m.output_bits == 8 * f.item_bytes)
             f.read(m.weights, m.depth * m.channels)
             finish_footprint(f, m)
@@ -146,7 +146,8 @@ def _fills(tile: Tile, rows: int, channels: int) -> bool:
     return 4 * padded <= 5 * rows * channels
 
 
-def _suits_depthwise(window: Window) -> bool:
+def suits_depthwise(window: Window) -> bool:
+    """Whether the packed depthwise loops can slide this filter."""
     taps = window.y.taps * window.x.taps
     return taps <= _MOST_DEPTHWISE_TAPS and all(map(_always_touches, (window.y, window.x)))
 
