@@ -2,9 +2,9 @@
 
     python -m benchmarks.desktop [NAME...] [--seconds S] [--update docs/performance.md]
 
-A NAME keeps the parts whose name contains it: the models, "threads", "startup" and "linearity".
-The models come from the folder `shared` beside the project. The exit status is 1 if a goal is
-missed. docs/performance.md has the method.
+A NAME keeps the parts whose name contains it: the models, threads, startup, saved_plan and
+linearity. The models come from the folder `shared` beside the project. The exit status is 1 if a
+goal is missed. docs/performance.md has the method.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import os
 import re
 import statistics
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -153,6 +154,22 @@ def startup(platform: str, seconds: float) -> Iterator[Figure]:
     yield Figure(work, "`import numpy`", platform, times["ours"] / times["numpy"], 3, True)
 
 
+def saved_plan(platform: str, seconds: float) -> Iterator[Figure]:
+    """Loading from a file, in a process that has loaded before."""
+    case = Case("vww_int8")
+    with tempfile.TemporaryDirectory() as folder:
+        saved = Path(folder, "vww.luci")
+        luci_py.Interpreter(case.model_path).save(saved)
+        case.check([luci_py.Interpreter(saved).run_many(*case.inputs, reset=False)])
+        works = {
+            path: functools.partial(luci_py.Interpreter, path) for path in (case.model_path, saved)
+        }
+        from_model, from_plan = timing.medians(works, seconds).values()
+    yield Figure(
+        "speed: load `vww_int8` from a saved plan", "the model", platform, from_model / from_plan, 5
+    )
+
+
 def linearity(platform: str, seconds: float) -> Iterator[Figure]:
     """Ten times the work may take a fifth more than ten times as long."""
     rng, works = np.random.default_rng(0), {}
@@ -206,7 +223,7 @@ def main() -> int:
     platforms = [best, "avx2"] if best == "avx512vnni" else [best]
     speeds = {name: measure(name, platforms, options.seconds) for name in filter(is_wanted, MODELS)}
     figures = [figure for platform in platforms for figure in model_figures(speeds, platform)]
-    for part in (threads, startup, linearity):
+    for part in (threads, startup, saved_plan, linearity):
         if is_wanted(part.__name__):
             figures += part(best, options.seconds)
     text = report(figures, speeds, platforms)

@@ -128,11 +128,17 @@ def peak_loops(platform: str, dtype: str) -> list[tuple[Work, int]]:
 
 
 def startup_seconds(programs: Mapping[Key, str], rounds: int) -> dict[Key, float]:
-    """The medians of each in a fresh Python, without Python's own start."""
+    """The medians of each in a fresh Python, without Python's own start.
 
-    def once(program: str) -> float:
-        timed = f"from time import perf_counter as now; t = now(); {program}; print(now() - t)"
-        return float(subprocess.check_output([sys.executable, "-c", timed], cwd=ROOT))
+    A first round leaves the bytecode cached, as an installed wheel has it.
+    """
+    with tempfile.TemporaryDirectory() as cache:
+        variables = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
 
-    rows = [[once(program) for program in programs.values()] for _ in range(rounds)]
+        def once(program: str) -> float:
+            timed = f"from time import perf_counter as now; t = now(); {program}; print(now() - t)"
+            command = [sys.executable, "-c", timed]
+            return float(subprocess.check_output(command, cwd=ROOT, env=variables))
+
+        rows = [[once(program) for program in programs.values()] for _ in range(1 + rounds)][1:]
     return dict(zip(programs, map(statistics.median, zip(*rows, strict=True)), strict=True))
