@@ -77,6 +77,12 @@ PAL_INLINE PalVS16 pal_v_add_s16(PalVS16 a, PalVS16 b) {
   return (PalVS16)vqaddq_s16((int16x8_t)a, (int16x8_t)b);
 }
 
+PAL_INLINE PalV pal_v_abs(PalV a) { return (PalV)vabsq_s32((int32x4_t)a); }
+
+PAL_INLINE PalV pal_v_copy_sign(PalV magnitude, PalV sign) {
+  return pal_v_select(sign >> 31, (PalV)(-(PalVU32)magnitude), magnitude);
+}
+
 PAL_INLINE PalVU16 pal_v_abs_s16(PalVS16 a) { return (PalVU16)vabsq_s16((int16x8_t)a); }
 
 PAL_INLINE PalVU16 pal_v_average_u16(PalVU16 a, PalVU16 b) {

@@ -24,7 +24,7 @@ PAL_INLINE const uint8_t *pal_v_pairs_of_taps(const PalVChunk *chunk, ptrdiff_t 
   for (int32_t row = 0, rows = chunk->count; row < rows; ++row) {
     const uint8_t *from = chunk->from[row] + at;
     PalV block[2] = {pal_v_load(bias), pal_v_load(bias + PAL_V_BYTES)};
-    PAL_V_UNROLLED_BY_5
+    PAL_V_UNROLLED_BY(5)
     for (int32_t tap = 0; tap < count; tap += 2) {
       const PalV w[2] = {pal_v_load(weights + tap * PAL_V_BYTES),
                          pal_v_load(weights + (tap + 1) * PAL_V_BYTES)};

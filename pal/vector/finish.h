@@ -4,7 +4,7 @@
 
 #include "vector/layout.h"
 
-/* What the rectified and the wide finish keep in place of a PalVScale. */
+/* What the rectified, mirrored and wide kinds keep in place of a PalVScale. */
 typedef struct {
   PalV significand, bits;
   PalVU64 even_term, odd_term;
@@ -47,6 +47,10 @@ PAL_INLINE PalV pal_v_scale_rectified(PalV sum, const PalVAffine *a) {
                            a->bits);
 }
 
+PAL_INLINE PalV pal_v_scale_mirrored(PalV sum, const PalVAffine *a) {
+  return pal_v_copy_sign(pal_v_scale_rectified(pal_v_abs(sum), a), sum);
+}
+
 PAL_INLINE PalV pal_v_scale_wide(PalV sum, const PalVAffine *a) {
   const PalVS64 even = (PalVS64)pal_v_even_terms(sum, a) >> ((PalVS64)a->bits & 63);
   const PalVS64 odd = (PalVS64)pal_v_odd_terms(sum, a) >> ((PalVS64)pal_v_odd(a->bits) & 63);
@@ -54,13 +58,13 @@ PAL_INLINE PalV pal_v_scale_wide(PalV sum, const PalVAffine *a) {
 }
 
 PAL_INLINE int32_t pal_v_output_bytes(int32_t finish) {
-  return finish <= PAL_V_TO_RECTIFIED_S8 ? 1 : finish <= PAL_V_WIDE_TO_S16 ? 2 : 4;
+  return finish <= PAL_V_TO_MIRRORED_S8 ? 1 : finish <= PAL_V_WIDE_TO_S16 ? 2 : 4;
 }
 
 PAL_INLINE PalVBounds pal_v_bounds(int32_t finish, const PalMatrix *m) {
   PalVBounds bounds = {pal_v_splat(m->output_zero_point), (PalV)pal_v_splat_s16(m->output_min),
                        (PalV)pal_v_splat_s16(m->output_max)};
-  if (finish == PAL_V_TO_RECTIFIED_S8) {
+  if (finish == PAL_V_TO_RECTIFIED_S8 || finish == PAL_V_TO_MIRRORED_S8) {
     bounds.zero_point = (PalV)pal_v_splat_s16(m->output_zero_point);
   } else if (finish == PAL_V_TO_F32) {
     bounds.low = (PalV)pal_v_splat_f32(m->real_min);
@@ -85,6 +89,11 @@ PAL_INLINE PalVS16 pal_v_requantize(int32_t finish, PalV first, PalV second,
     packed = pal_v_add_s16(pal_v_pack(pal_v_scale_rectified(first, &factors[0].affine),
                                       pal_v_scale_rectified(second, &factors[1].affine)),
                            (PalVS16)bounds->zero_point);
+  } else if (finish == PAL_V_TO_MIRRORED_S8 || finish == PAL_V_TO_MIRRORED_S16) {
+    packed = pal_v_pack(pal_v_scale_mirrored(first, &factors[0].affine),
+                        pal_v_scale_mirrored(second, &factors[1].affine));
+    if (finish == PAL_V_TO_MIRRORED_S16) return packed;
+    packed = pal_v_add_s16(packed, (PalVS16)bounds->zero_point);
   } else {
     const int is_wide = finish == PAL_V_WIDE_TO_S16;
     first = is_wide ? pal_v_scale_wide(first, &factors[0].affine)
@@ -177,6 +186,8 @@ PAL_INLINE void pal_v_finish_row_as(int32_t finish, const PalMemory *memory, con
   switch (m->hints[PAL_V_HINT_FINISH]) {                                             \
     case PAL_V_TO_S8: function(PAL_V_TO_S8, __VA_ARGS__); break;                     \
     case PAL_V_TO_RECTIFIED_S8: function(PAL_V_TO_RECTIFIED_S8, __VA_ARGS__); break; \
+    case PAL_V_TO_MIRRORED_S8: function(PAL_V_TO_MIRRORED_S8, __VA_ARGS__); break;   \
+    case PAL_V_TO_MIRRORED_S16: function(PAL_V_TO_MIRRORED_S16, __VA_ARGS__); break; \
     case PAL_V_TO_S16: function(PAL_V_TO_S16, __VA_ARGS__); break;                   \
     case PAL_V_WIDE_TO_S16: function(PAL_V_WIDE_TO_S16, __VA_ARGS__); break;         \
     case PAL_V_TO_S32: function(PAL_V_TO_S32, __VA_ARGS__); break;                   \

@@ -22,6 +22,7 @@
  *   pal_v_add_s16, pal_v_abs_s16, pal_v_average_u16, pal_v_multiply_high_u16,
  *   pal_v_multiply_q15            saturating sum, magnitude, (a + b + 1) / 2, a * b / 2^16 and
  *                                 a * b / 2^15 to nearest
+ *   pal_v_abs, pal_v_copy_sign    the latter for a magnitude that is 0 wherever the sign is
  *   pal_v_sigmoid_entries(j)      entries *j < 255 of the sigmoid table, and the steps from them */
 #ifndef PAL_VECTOR_TYPES_H
 #define PAL_VECTOR_TYPES_H
@@ -39,12 +40,12 @@
 #define PAL_V_NOINLINE static __attribute__((noinline, unused))
 /* GCC cannot unroll a loop whose condition a sanitizer checks, and warns. */
 #ifdef __SANITIZE_ADDRESS__
-#define PAL_V_UNROLLED
-#define PAL_V_UNROLLED_BY_5
+#define PAL_V_UNROLLED_BY(count)
 #else
-#define PAL_V_UNROLLED _Pragma("GCC unroll 16")
-#define PAL_V_UNROLLED_BY_5 _Pragma("GCC unroll 5")
+#define PAL_V_PRAGMA(words) _Pragma(#words)
+#define PAL_V_UNROLLED_BY(count) PAL_V_PRAGMA(GCC unroll count)
 #endif
+#define PAL_V_UNROLLED PAL_V_UNROLLED_BY(16)
 
 typedef int32_t PalV __attribute__((vector_size(PAL_V_BYTES)));
 typedef uint32_t PalVU32 __attribute__((vector_size(PAL_V_BYTES)));

@@ -23,8 +23,8 @@ PAL_INLINE PalV pal_v_dot_pairs(PalV sum, PalV x, PalV w) {
   return pal_avx2_accumulate(sum, PAL_X86_2(madd_epi16, x, w));
 }
 
-/* One word of inputs for a whole block. Zen 3 spreads this order over its pipes best, by a fifth
- * against the one that GCC picks. */
+/* One word of inputs for a whole block. Zen 3 spreads this order over its pipes better than
+ * the one that GCC picks. */
 PAL_INLINE void pal_avx2_dot_block(PalV *first, PalV *second, PalV x, const PalV w[2]) {
   PalV product;
   __asm__(
@@ -44,7 +44,6 @@ PAL_INLINE PalV pal_v_low_and_high_words(PalVU64 even, PalVU64 odd) {
   return (PalV)_mm256_blend_epi32((__m256i)even, (__m256i)odd, 0xAA);
 }
 
-/* The magnitude is 0 wherever `sign` is. */
 PAL_INLINE PalV pal_v_copy_sign(PalV magnitude, PalV sign) {
   return (PalV)PAL_X86_2(sign_epi32, magnitude, sign);
 }

@@ -46,6 +46,7 @@ PAL_INLINE const uint8_t *pal_avx2_quad_row(int32_t width, const uint8_t *from, 
   for (int32_t first = 0; first < words; first += PAL_AVX2_SEGMENT_WORDS) {
     const int32_t count = pal_min(PAL_AVX2_SEGMENT_WORDS, words - first);
     uint64_t cuts = pal_avx2_cut(from + 4 * first, panel + 4 * first, count, kept, rest);
+    PAL_V_UNROLLED_BY(2)
     for (ptrdiff_t k = 0; k < count; ++k) {
       pal_avx2_quad_step(width, tile, kept + 4 * k, weights + k * width * PAL_V_BYTES);
     }

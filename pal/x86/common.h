@@ -42,6 +42,8 @@ PAL_INLINE PalVS16 pal_v_add_s16(PalVS16 a, PalVS16 b) {
   return (PalVS16)PAL_X86_2(adds_epi16, a, b);
 }
 
+PAL_INLINE PalV pal_v_abs(PalV a) { return (PalV)PAL_X86(abs_epi32)((PalX86)a); }
+
 PAL_INLINE PalVU16 pal_v_abs_s16(PalVS16 a) { return (PalVU16)PAL_X86(abs_epi16)((PalX86)a); }
 
 PAL_INLINE PalVU16 pal_v_average_u16(PalVU16 a, PalVU16 b) {
@@ -106,7 +108,7 @@ PAL_INLINE PalV pal_v_scale(PalV value, const PalVScale *scale) {
   const PalVU64 odd =
       pal_v_multiply_even(pal_v_odd(widened), pal_v_odd(scale->significand)) + (1u << 30);
   const PalV high = pal_v_low_and_high_words(even >> 31, odd + odd);
-  const PalV nudged = pal_v_wrap_add((PalV)PAL_X86(abs_epi32)((PalX86)high), scale->half);
+  const PalV nudged = pal_v_wrap_add(pal_v_abs(high), scale->half);
   return pal_v_copy_sign((PalV)PAL_X86_2(srlv_epi32, nudged, scale->right), high);
 }
 

@@ -18,14 +18,17 @@ def _dense(rng, dtype, rows, depth, channels, weights=None):
 
 def saturating_pairs(rng):
     """Neighbouring products that leave int16: nowhere, here and there, or all over."""
-    depth, channels = layers.pick(rng, [4, 255, 256, 257, 700]), layers.random_width(rng)
+    depth, channels = (
+        layers.pick(rng, [4, 255, 256, 257, 700]),
+        layers.random_width(rng),
+    )
     weights = rng.integers(-40, 40, (channels, depth))
     extremes = rng.choice([-128, -127, 64, 65, 127], (channels, (depth + 1) // 2)).repeat(2, axis=1)
     chosen = (rng.random((channels, (depth + 1) // 2)) < rng.choice([0, 0.003, 1])).repeat(
         2, axis=1
     )
     weights = np.where(chosen[:, :depth], extremes[:, :depth], weights)
-    return _dense(rng, "int8", layers.pick(rng, [1, 2, 7]), depth, channels, weights)
+    return _dense(rng, "int8", layers.pick(rng, [1, 2, 7, 60]), depth, channels, weights)
 
 
 def sums_beyond_32_bits(rng):
@@ -50,6 +53,16 @@ def any_multiplier(rng):
     bias = const(biases, "int32" if dtype == "int8" else "int64", scales)
     output = tensor((source.shape[0], channels), dtype, 1.0, random_quantization(rng, dtype)[1])
     return model(layers.layer(rng, "FULLY_CONNECTED", source, weights, bias, output))
+
+
+def sums_at_ties(rng):
+    """Significands with few bits, so that some of the small sums here fall on a tie."""
+    bits, channels = int(rng.integers(0, 12)), 64
+    scale = (1 + (2 * rng.integers(0, 1 << bits) + 1) / 2 ** (bits + 1)) / 2 ** rng.integers(2, 5)
+    source, output = tensor((256, 1), "int8", 1.0), tensor((256, channels), "int8", 1.0)
+    weights = const(rng.integers(-3, 4, (channels, 1)), "int8", scale)
+    bias = const(rng.integers(-300, 300, channels), "int32", scale)
+    return model(op("FULLY_CONNECTED", [source, weights, bias], [output]))
 
 
 def far_reaching_filter(rng):
@@ -106,6 +119,7 @@ MAKERS = [
     sums_beyond_32_bits,
     many_rows_or_channels,
     any_multiplier,
+    sums_at_ties,
     far_reaching_filter,
     wide_lstm,
     any_cell_scale,

@@ -10,7 +10,7 @@ class Neon(VectorTarget):
     name = "neon"
     header = "neon/neon.h"
     lanes = 4
-    may_rectify = False
+    prefers_affine = False
 
     def takes_quads(self, panel: int, runs: int) -> bool:
         return panel == ROW_PANEL

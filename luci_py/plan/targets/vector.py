@@ -42,8 +42,8 @@ class VectorTarget(Target):
     """What the dot-product step has added to int8 inputs, to make them unsigned."""
     stages_quads = False
     """Whether that happens in a copy."""
-    may_rectify = True
-    """Whether the rectified finish is the faster one."""
+    prefers_affine = True
+    """Whether one 64-bit multiply and add is faster than rounding twice."""
 
     def takes_quads(self, panel: int, runs: int) -> bool:
         """Whether int8 products are taken four at a time in such a matrix."""
@@ -100,7 +100,7 @@ class VectorTarget(Target):
         weights = _constant_weights(m, (m.depth, m.channels))
         if weights is None or m.depth > _MAX_TAPS or not _is_worth_staging(window, m.channels):
             return m.plain()
-        finish = finish_of(m, weights.T, self.may_rectify)
+        finish = finish_of(m, weights.T, self.prefers_affine)
         if finish is None:
             return m.plain()
         block, group = 2 * self.lanes, self._group(m.channels, window.x)
@@ -147,7 +147,7 @@ class VectorTarget(Target):
     def _packed(self, m: Matrix, rows: int, runs: int) -> Params | None:
         """Each of a row's `runs` starts a new word. None if only the plain loops can do it."""
         weights = _constant_weights(m, (m.channels, m.depth))
-        finish = None if weights is None else finish_of(m, weights, self.may_rectify)
+        finish = None if weights is None else finish_of(m, weights, self.prefers_affine)
         if weights is None or finish is None:
             return None
         panel = ROW_PANEL if rows < 3 else _BLOCK_PANEL

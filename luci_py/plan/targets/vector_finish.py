@@ -9,15 +9,9 @@ import numpy as np
 from luci_py.graph import Array
 from luci_py.plan.matrix import Matrix
 
-TO_S8, TO_RECTIFIED_S8, TO_S16, WIDE_TO_S16, TO_S32, TO_F32 = range(6)
-OUTPUT_BITS = {
-    TO_S8: 8,
-    TO_RECTIFIED_S8: 8,
-    TO_S16: 16,
-    WIDE_TO_S16: 16,
-    TO_S32: 32,
-    TO_F32: 32,
-}
+TO_S8, TO_RECTIFIED_S8, TO_MIRRORED_S8 = range(3)
+TO_S16, TO_MIRRORED_S16, WIDE_TO_S16, TO_S32, TO_F32 = range(3, 8)
+OUTPUT_BITS = dict(enumerate((8, 8, 8, 16, 16, 16, 32, 32)))
 FACTOR_WORDS = 4
 """For each channel."""
 
@@ -41,14 +35,14 @@ class Finish(NamedTuple):
         changes = np.flatnonzero((rows[1:] != rows[:-1]).any(axis=1)) + 1
         sharing = int(np.gcd.reduce(changes)) if changes.size else blocks
         vectors = rows[::sharing].reshape(-1, lanes, FACTOR_WORDS).transpose(0, 2, 1).copy()
-        if self.kind in (TO_RECTIFIED_S8, WIDE_TO_S16):
+        if self.kind not in (TO_S8, TO_S16):
             # The 64-bit terms of the even lanes fill one vector, and those of the odd the next.
             terms = vectors[:, 2:].reshape(-1, 2, lanes // 2, 2).transpose(0, 3, 2, 1)
             vectors[:, 2:] = terms.reshape(-1, 2, lanes)
         return vectors, sharing
 
 
-def finish_of(m: Matrix, weights: Array, may_rectify: bool) -> Finish | None:
+def finish_of(m: Matrix, weights: Array, prefers_affine: bool) -> Finish | None:
     """For `weights` [channels, depth] with no zero point; None if only the plain loops can."""
     assert m.bias is None or isinstance(m.bias, np.ndarray)
     bias = np.zeros(m.channels, np.int32) if m.bias is None else m.bias.reshape(-1)
@@ -59,19 +53,45 @@ def finish_of(m: Matrix, weights: Array, may_rectify: bool) -> Finish | None:
         return Finish(TO_S32, bias.astype(np.int32))
     significands, exponents = m.channel_multipliers().astype(np.int64).T
     if m.sum_bits == 64:
-        largest = int(np.abs(weights, dtype=np.int16).sum(axis=1, dtype=np.int64).max())
-        if m.output_bits != 16 or largest >= 1 << 16:  # The sums might not fit 32 bits.
+        if m.output_bits != 16 or _magnitudes(weights).max() >= 1 << 16:  # Sums beyond 32 bits.
             return None
         reduced, bits = np.minimum((significands + 0x8000) >> 16, 0x7FFF), 15 - exponents
         factors = _affine(reduced, bits, bias * reduced + (1 << (bits - 1)))
         return Finish(WIDE_TO_S16, np.zeros(m.channels, np.int32), factors)
     right = np.where(significands == 0, 1, np.maximum(-exponents, 0))
-    is_rectified = m.output_bits == 8 and m.output_min >= m.output_zero_point and right.min() > 0
-    if may_rectify and is_rectified:
+    if (
+        prefers_affine
+        and right.min() > 0
+        and (kind := _affine_kind(m, weights, significands, right))
+    ):
         factors = _affine(significands, right - 1, (1 << 30) + (1 << (30 + right)))
-        return Finish(TO_RECTIFIED_S8, bias.astype(np.int32), factors)
+        return Finish(kind, bias.astype(np.int32), factors)
     factors = _columns(significands, np.maximum(exponents, 0), right, (1 << right) >> 1)
     return Finish(TO_S8 if m.output_bits == 8 else TO_S16, bias.astype(np.int32), factors)
+
+
+def _affine_kind(m: Matrix, weights: Array, significands: Array, right: Array) -> int | None:
+    """The kind that rounds only once, and only magnitudes, if that gives the same outputs."""
+    if m.output_bits == 8 and m.output_min >= m.output_zero_point:
+        return TO_RECTIFIED_S8
+    is_whole = (m.output_zero_point, m.output_min, m.output_max) == (0, -32768, 32767)
+    if m.output_bits == 16 and not is_whole:
+        return None
+    # The first rounding takes ties upward. A tie needs 2^30 to divide sum * significand.
+    first_tie = (1 << 30) // np.maximum(significands & -significands, 1)
+    largest = _magnitudes(weights) * (abs(m.input_zero_point) - int(np.iinfo(m.dtype).min))
+    if isinstance(m.bias, np.ndarray):
+        largest += np.abs(m.bias.reshape(-1).astype(np.int64))
+    is_clamped = (first_tie * significands) >> (31 + right) > 1 << m.output_bits
+    if largest.max() < 1 << 31 and ((first_tie > largest) | is_clamped).all():
+        return TO_MIRRORED_S8 if m.output_bits == 8 else TO_MIRRORED_S16
+    return None
+
+
+def _magnitudes(weights: Array) -> Array:
+    """Their sum for each channel."""
+    sums: Array = np.abs(weights, dtype=np.int16).sum(axis=1, dtype=np.int64)
+    return sums
 
 
 def _affine(significands: Array, bits: Array, terms: Array) -> Array:
