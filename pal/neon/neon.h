@@ -10,17 +10,24 @@
 #include "portable/sigmoid.h"
 #include "vector/types.h"
 
+/* Products can name a lane, so the word need not be spread, and what follows it is ignored. */
+PAL_INLINE PalV pal_v_input_word(const void *from) { return pal_v_load(from); }
+
+PAL_INLINE PalVF32 pal_v_dot_floats(PalVF32 sum, PalVF32 x, PalVF32 w) {
+  return (PalVF32)vfmaq_laneq_f32((float32x4_t)sum, (float32x4_t)w, (float32x4_t)x, 0);
+}
+
 PAL_INLINE PalV pal_v_dot_quads(PalV sum, PalV x, PalV w) {
-  const int8x16_t a = (int8x16_t)x, b = (int8x16_t)w;
 #ifdef PAL_NEON_DOT
-  return (PalV)vdotq_s32((int32x4_t)sum, a, b);
+  return (PalV)vdotq_laneq_s32((int32x4_t)sum, (int8x16_t)w, (int8x16_t)x, 0);
 #else
+  const int8x16_t a = (int8x16_t)pal_v_splat(x[0]), b = (int8x16_t)w;
   const int32x4_t low = vpaddlq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)));
   return pal_v_wrap_add(sum, (PalV)vpaddq_s32(low, vpaddlq_s16(vmull_high_s8(a, b))));
 #endif
 }
 
-/* A vector of paired weights holds the first of each pair, then the second. x is one word. */
+/* A vector of paired weights holds the first of each pair, then the second. */
 PAL_INLINE PalV pal_v_dot_pairs(PalV sum, PalV x, PalV w) {
   const int16x8_t inputs = (int16x8_t)x, weights = (int16x8_t)w;
   const int32x4_t first = vmlal_laneq_s16((int32x4_t)sum, vget_low_s16(weights), inputs, 0);

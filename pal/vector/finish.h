@@ -152,14 +152,14 @@ PAL_INLINE void pal_v_finish_column_as(int32_t finish, const PalMemory *memory, 
     for (; to < end; ++to, sums += 2) {
       pal_v_finish_block(finish, sums, factors, &bounds, *to + offset, PAL_V_BLOCK);
     }
-  } else if (count == PAL_V_LANES && pal_v_output_bytes(finish) == 1) {
-    /* Two rows of half a block make one. */
+  } else if (count <= PAL_V_LANES && pal_v_output_bytes(finish) == 1) {
+    /* Two rows of at most half a block make one. */
     const PalVFactor twice[2] = {factors[0], factors[0]};
     for (; end - to >= 2; to += 2, sums += 4) {
       const PalVHalf both =
           pal_v_unpack_s8(pal_v_requantize(finish, sums[0], sums[2], twice, &bounds));
-      memcpy(to[0] + offset, &both, PAL_V_LANES);
-      memcpy(to[1] + offset, (const uint8_t *)&both + PAL_V_LANES, PAL_V_LANES);
+      pal_v_copy_short(to[0] + offset, &both, count);
+      pal_v_copy_short(to[1] + offset, (const uint8_t *)&both + PAL_V_LANES, count);
     }
   }
   for (; to < end; ++to, sums += 2) {

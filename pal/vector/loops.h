@@ -4,6 +4,7 @@
 
 #include "vector/depthwise.h"
 #include "vector/gemm.h"
+#include "vector/gru_cell.h"
 #include "vector/lstm_cell.h"
 #include "vector/pointwise.h"
 #include "vector/sigmoid_float.h"

@@ -8,15 +8,28 @@
 #include "vector/finish.h"
 
 typedef struct {
+  int32_t finish;
   PalVFactor factors[2];
   PalVBounds bounds;
 } PalVRequantization;
 
-PAL_INLINE PalVRequantization pal_v_requantization(PalRequantization to) {
-  const PalVScale scale = pal_v_splat_scale(to.multiplier);
-  const PalVRequantization vectors = {
-      {{scale}, {scale}},
-      {pal_v_splat(to.zero_point), (PalV)pal_v_splat_s16(to.low), (PalV)pal_v_splat_s16(to.high)}};
+PAL_INLINE int pal_v_is_rectified(PalRequantization to) {
+  return to.low >= to.zero_point && to.multiplier.exponent < 0;
+}
+
+PAL_INLINE PalVRequantization pal_v_requantization(int32_t finish, PalRequantization to) {
+  PalVFactor factor = {pal_v_splat_scale(to.multiplier)};
+  PalVBounds bounds = {pal_v_splat(to.zero_point), (PalV)pal_v_splat_s16(to.low),
+                       (PalV)pal_v_splat_s16(to.high)};
+  if (finish == PAL_V_TO_RECTIFIED_S8) {
+    const int32_t right = -to.multiplier.exponent;
+    const PalVU64 term = (PalVU64){0} + ((UINT64_C(1) << (30 + right)) + (1u << 30));
+    const PalVAffine affine = {pal_v_splat(to.multiplier.significand), pal_v_splat(right - 1), term,
+                               term};
+    factor.affine = affine;
+    bounds.zero_point = (PalV)pal_v_splat_s16(to.zero_point);
+  }
+  const PalVRequantization vectors = {finish, {factor, factor}, bounds};
   return vectors;
 }
 
@@ -30,18 +43,19 @@ PAL_INLINE PalVU32 pal_v_load_centred(const void *items, int32_t at, int32_t ite
 
 PAL_INLINE void pal_v_store_requantized(const PalV values[2], const PalVRequantization *to,
                                         void *items, int32_t at, int32_t item_bytes) {
-  pal_v_finish_block(item_bytes == 1 ? PAL_V_TO_S8 : PAL_V_TO_S16, values, to->factors, &to->bounds,
+  pal_v_finish_block(to->finish, values, to->factors, &to->bounds,
                      (uint8_t *)items + at * item_bytes, PAL_V_BLOCK);
 }
 
 /* These two return how many items they did. */
 PAL_INLINE int32_t pal_v_add_blocks(const void *a, const void *b, void *output, int32_t count,
-                                    const PalAddParams *p, int32_t item_bytes) {
+                                    const PalAddParams *p, int32_t finish) {
+  const int32_t item_bytes = pal_v_output_bytes(finish);
   const int32_t shift = item_bytes == 1 ? PAL_ADD_SHIFT_S8 : PAL_ADD_SHIFT_S16;
   const int32_t a_zero = p->a_zero_point, b_zero = p->b_zero_point;
   const uint32_t a_weight = (uint32_t)p->a_sign << (shift - 1), b_sign = (uint32_t)p->b_sign;
   const PalVScale b_scale = pal_v_splat_scale(p->b_multiplier);
-  const PalVRequantization to = pal_v_requantization(p->output);
+  const PalVRequantization to = pal_v_requantization(finish, p->output);
   int32_t done = 0;
   for (; done + PAL_V_BLOCK <= count; done += PAL_V_BLOCK) {
     PalV sums[2];
@@ -59,9 +73,10 @@ PAL_INLINE int32_t pal_v_add_blocks(const void *a, const void *b, void *output, 
 }
 
 PAL_INLINE int32_t pal_v_mul_blocks(const void *a, const void *b, void *output, int32_t count,
-                                    const PalProductParams *p, int32_t item_bytes) {
+                                    const PalProductParams *p, int32_t finish) {
+  const int32_t item_bytes = pal_v_output_bytes(finish);
   const int32_t a_zero = p->a_zero_point, b_zero = p->b_zero_point;
-  const PalVRequantization to = pal_v_requantization(p->output);
+  const PalVRequantization to = pal_v_requantization(finish, p->output);
   int32_t done = 0;
   for (; done + PAL_V_BLOCK <= count; done += PAL_V_BLOCK) {
     PalV products[2];
@@ -79,7 +94,11 @@ PAL_INLINE int32_t pal_v_mul_blocks(const void *a, const void *b, void *output, 
 #define PAL_V_BINARY_LOOP(name, suffix, T, Params)                                        \
   PAL_V_NOINLINE void pal_v_##name##_##suffix##_run(const T *a, const T *b, T *output,    \
                                                     int32_t count, const Params *p) {     \
-    const int32_t done = pal_v_##name##_blocks(a, b, output, count, p, sizeof(T));        \
+    const int32_t done =                                                                  \
+        sizeof(T) == 2 ? pal_v_##name##_blocks(a, b, output, count, p, PAL_V_TO_S16)      \
+        : pal_v_is_rectified(p->output)                                                   \
+            ? pal_v_##name##_blocks(a, b, output, count, p, PAL_V_TO_RECTIFIED_S8)        \
+            : pal_v_##name##_blocks(a, b, output, count, p, PAL_V_TO_S8);                 \
     pal_portable_##name##_##suffix(a + done, b + done, output + done,                     \
                                    (int32_t)((uint32_t)(count - done) % PAL_V_BLOCK), p); \
   }

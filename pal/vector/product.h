@@ -32,7 +32,7 @@ PAL_INLINE void pal_v_store_sum(int32_t layout, PalV *to, PalVSum sum) {
 PAL_INLINE void pal_v_dot(int32_t layout, PalVSum *sum, PalV x, PalV w) {
   if (layout == PAL_V_QUADS) sum->integers = pal_v_dot_quads(sum->integers, x, w);
   if (layout == PAL_V_PAIRS) sum->integers = pal_v_dot_pairs(sum->integers, x, w);
-  if (layout == PAL_V_FLOATS) sum->reals = pal_v_fma((PalVF32)x, (PalVF32)w, sum->reals);
+  if (layout == PAL_V_FLOATS) sum->reals = pal_v_dot_floats(sum->reals, (PalVF32)x, (PalVF32)w);
 }
 
 PAL_INLINE void pal_v_dot_row(int32_t layout, int32_t width, PalVSum *sums, PalV x, const PalV *w) {
@@ -66,7 +66,7 @@ PAL_INLINE void pal_v_tile(int32_t layout, int32_t rows, int32_t width, const ui
       for (int32_t v = 0; v < width; ++v) w[v] = pal_v_load(weights + v * PAL_V_BYTES);
       PAL_V_UNROLLED
       for (int32_t r = 0; r < rows; ++r) {
-        pal_v_dot_row(layout, width, tile[r], pal_v_splat_word(from[r] + at), w);
+        pal_v_dot_row(layout, width, tile[r], pal_v_input_word(from[r] + at), w);
       }
       weights += width * PAL_V_BYTES;
     } while ((at += 4) != start + run_bytes);

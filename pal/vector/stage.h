@@ -102,7 +102,12 @@ PAL_V_NOINLINE void pal_v_stage_image(const PalVImage *shape, const PalWindow *w
                                                         : (image.zero_point & 0xFF) * 0x101;
   const PalV padding = (PalV)pal_v_splat_s16(zero) ^ pal_v_flip(image.widths);
   const ptrdiff_t input_pixel_bytes = (ptrdiff_t)image.pixel_stride * image.widths.item_bytes;
+  const int skips_lines = w.y.taps == 1 && w.y.stride > 1;
   for (int32_t y = -w.y.pad; y < pal_v_span(&w.y) - w.y.pad; ++y) {
+    if (skips_lines && (y + w.y.pad) % w.y.stride > 0) {
+      to += image.line_bytes;
+      continue;
+    }
     for (int32_t phase = 0; phase < image.phases; ++phase) {
       /* Columns [first, end) are inside the input. */
       int32_t first = w.x.pad, end = w.x.pad + w.x.input;

@@ -1,6 +1,8 @@
 /* Vectors of PAL_V_BYTES bytes, in the notation that GCC and Clang share. Operators on them serve
  * every instruction set; x86/ and neon/ supply what operators cannot say:
  *
+ *   pal_v_input_word(from)        one word, as the x of the next three
+ *   pal_v_dot_floats(sum, x, w)   each lane plus its product
  *   pal_v_dot_quads(sum, x, w)    each lane plus the four products of its bytes. The bytes of x
  *                                 were XORed with PAL_V_QUAD_FLIP, and are unsigned if that is 128
  *   pal_v_dot_pairs(sum, x, w)    each lane plus the two products of its int16 halves

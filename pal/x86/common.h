@@ -29,6 +29,12 @@ PAL_INLINE PalV pal_v_extend_s16(const void *from) {
 
 PAL_INLINE PalVF32 pal_v_fma(PalVF32 a, PalVF32 b, PalVF32 c) { return PAL_X86(fmadd_ps)(a, b, c); }
 
+PAL_INLINE PalV pal_v_input_word(const void *from) { return pal_v_splat_word(from); }
+
+PAL_INLINE PalVF32 pal_v_dot_floats(PalVF32 sum, PalVF32 x, PalVF32 w) {
+  return pal_v_fma(x, w, sum);
+}
+
 /* Given a NaN, these instructions return their second operand. */
 PAL_INLINE PalVF32 pal_v_clamp_f32(PalVF32 value, PalVF32 low, PalVF32 high) {
   return PAL_X86(min_ps)(high, PAL_X86(max_ps)(low, value));

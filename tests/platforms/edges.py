@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from luci_py.formats import serialize
 from tests.support import layers
+from tests.support.cells import gru_graph, random_cell
 from tests.support.lstms import random_lstm
 from tests.support.making import const, model, op, random_quantization, random_values, tensor
 
@@ -89,6 +91,12 @@ def any_cell_scale(rng):
     return random_lstm(rng, dtype, cell_scale=2.0 ** rng.integers(-27, 3), cell_clip=0.0)
 
 
+def gru(rng):
+    size = (3, layers.pick(rng, [1, 4]), layers.random_width(rng, 40), layers.random_width(rng, 70))
+    values = random_cell(rng, size, 3, rng.integers(3, 5), rng.integers(2))
+    return serialize(gru_graph(values, layers.pick(rng, ["int8", "int16"]), True))
+
+
 def pointwise(rng):
     kind, dtype = layers.pick(rng, ["ADD", "SUB", "MUL"]), layers.pick(rng, ["int8", "int16"])
     shape = (int(rng.integers(1, 300)),)
@@ -123,6 +131,7 @@ MAKERS = [
     far_reaching_filter,
     wide_lstm,
     any_cell_scale,
+    gru,
     pointwise,
     activation_function,
 ]

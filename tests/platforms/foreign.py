@@ -19,7 +19,7 @@ CSRC = ROOT / "csrc"
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-Wno-unused-function"]
 
 # What the tests here run. Compiling all the kernels for each platform would take minutes.
-FAMILIES = ("matrix", "conv", "lstm", "lstm_float", "binary", "pool", "softmax", "copy")
+FAMILIES = ("matrix", "conv", "lstm", "lstm_float", "gru", "binary", "pool", "softmax", "copy")
 OTHERS = (
     *("quantize_s8", "dequantize_s8", "lookup_u8", "logistic_s16", "tanh_s16"),
     *("logistic_f32", "tanh_f32", "clip_f32", "gemm_f32", "add_f32", "sub_f32", "mul_f32"),
