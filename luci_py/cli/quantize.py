@@ -1,0 +1,97 @@
+"""`luci quantize`, and what it shares with `luci repair`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import click
+
+from luci_py.cli import _common as common
+from luci_py.cli.validate import _parse_feedback, paragraph, print_report
+from luci_py.quantize import FineTuning, Result, quantize
+from luci_py.quantize.quantization import TYPES
+from luci_py.quantize.training import TARGETS
+from luci_py.validate.wording import sentence
+
+_TRAINING = ("epochs", "batch_size", "learning_rate", "targets")
+_OPTIONS = (
+    click.option(
+        "--data",
+        required=True,
+        multiple=True,
+        type=click.Path(),
+        help="Samples, and labels if there are any; give it again for each further input.",
+    ),
+    click.option("--output", "-o", required=True, type=click.Path(), help="The file to write."),
+    click.option("--finetune", is_flag=True, help="Train with the quantization in view."),
+    click.option("--epochs", type=int, help=f"[default: {FineTuning.epochs}]"),
+    click.option("--batch-size", type=int, help=f"[default: {FineTuning.batch_size}]"),
+    click.option("--learning-rate", type=float, help=f"[default: {FineTuning.learning_rate}]"),
+    click.option(
+        "--targets", type=click.Choice(TARGETS), help="Train on labels or on the float outputs."
+    ),
+    click.option("--seed", type=click.IntRange(0), default=0, help="For splitting and shuffling."),
+    common.stream_option,
+    click.option("--steps", type=click.IntRange(1), default=1, help="Invokes in each sample."),
+    click.option(
+        "--feedback",
+        multiple=True,
+        metavar="OUTPUT=INPUT",
+        callback=_parse_feedback,
+        help="State that goes from an output to an input, by number or name.",
+    ),
+    click.option("--max-accuracy-drop", type=float, help="For the verdict, as in validate."),
+    click.option("--min-sqnr", type=float, help="For the verdict, as in validate."),
+    common.limits_option,
+    common.json_option,
+)
+
+
+def shared_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that `run` takes."""
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+def run(tool: Callable[..., Result], as_json: bool, finetune: bool, **options: Any) -> NoReturn:
+    """Call `quantize` or `repair`, print its result and exit with its verdict."""
+    training = {name: value for name in _TRAINING if (value := options.pop(name)) is not None}
+    if training and not finetune:
+        raise click.UsageError(f"--{next(iter(training)).replace('_', '-')} needs --finetune")
+    with common.progress_bar("Calibrating") as progress:
+        result = tool(finetune=finetune and FineTuning(**training), progress=progress, **options)
+    if as_json:
+        common.print_json({"output": options["output"], **result.to_json()})
+    else:
+        _print_result(result)
+        common.say(f"Saved {options['output']} ({len(result.content):,} bytes)")
+    sys.exit(0 if result.passed else 1)
+
+
+def _print_result(result: Result) -> None:
+    for number, change in enumerate(result.changes, 1):
+        common.say(f"{number}. {change.kind}", bold=True)
+        paragraph(f"{sentence(change.message)}.", "   ")
+        gains = "output SQNR {:.1f} to {:.1f} dB".format(*change.sqnr_db)
+        if change.accuracy:
+            gains += ", accuracy {:.2%} to {:.2%}".format(*change.accuracy)
+        paragraph(f"On {change.samples:,} samples: {gains}.", "   ")
+        common.say()
+    print_report(result.report)
+    for note in result.notes:
+        common.say()
+        paragraph(f"Note: {note}", fg="yellow")
+    common.say()
+
+
+@click.command("quantize")
+@common.model_argument
+@click.option("--types", type=click.Choice([*TYPES]), default="int8", show_default=True)
+@click.option("--fused-gru", is_flag=True, help="Keep each GRU as luci-py's own operator.")
+@shared_options
+def command(**options: Any) -> None:
+    """Make an integer model from the float MODEL, and validate it."""
+    run(quantize, **options)

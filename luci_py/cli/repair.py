@@ -1,0 +1,27 @@
+"""`luci repair`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from luci_py.cli import _common as common
+from luci_py.cli.quantize import run, shared_options
+from luci_py.quantize import repair
+
+
+@click.command("repair")
+@common.model_argument
+@click.option(
+    "--float",
+    "twin",
+    required=True,
+    type=click.Path(),
+    help="The float model that it was made from.",
+)
+@click.option("--allow-16x8", is_flag=True, help="Use int16 activations inside, if int8 fails.")
+@shared_options
+def command(**options: Any) -> None:
+    """Mend what `luci validate` finds in the quantized MODEL."""
+    run(repair, **options)

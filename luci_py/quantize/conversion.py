@@ -1,0 +1,176 @@
+"""From a float graph to a first draft, whose ranges hold all that the survey saw."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from luci_py.errors import ModelError, UnsupportedError
+from luci_py.graph import ABSENT, Graph, Operator, Quantization, Subgraph, Tensor
+from luci_py.ops import gru_operands as gru
+from luci_py.ops import lstm_operands as lstm
+from luci_py.ops.lstm import BIAS_TYPES
+from luci_py.quantize import rules
+from luci_py.quantize.draft import Draft, cell_exponent
+from luci_py.quantize.survey import Survey
+from luci_py.validate.shadow import LSTM
+
+_INT16_HEADROOM = 2.0
+"""It costs one of 16 bits, and spares data beyond the samples from clipping."""
+_UNSET = Quantization.of(1.0)
+
+
+def require_integer_forms(graph: Graph, reasons: Sequence[str] = ()) -> None:
+    """Refuse, by name, what cannot be quantized. `reasons` say why loops were left."""
+    main = graph.main
+    for op in sorted(main.operators, key=lambda op: op.kind != "WHILE"):
+        where = f"{graph.origin}: operator {op.sources[0]} ({op.kind[:80]})"
+        if op.kind == "WHILE":
+            raise UnsupportedError(
+                f"{where} is a loop that was not recognised as an LSTM or a GRU, so it has no "
+                f"integer form; convert the layer with unroll=True. {' '.join(reasons)}".strip()
+            )
+        if problem := _problem(main, op):
+            raise UnsupportedError(f"{where} {problem}")
+        for tensor in (main.tensors[i] for i in _floats(main, op.inputs)):
+            if tensor.data is not None and not (abs(tensor.data) < 1e30).all():
+                raise ModelError(f"{where} has a NaN or an infinity in {tensor.name[:80]!r}")
+
+
+def _problem(main: Subgraph, op: Operator) -> str | None:
+    if not _floats(main, (*op.inputs, *op.outputs)) or _casts_an_input(main, op):
+        return None
+    if op.kind not in rules.HAS_INTEGER_FORM:
+        return "has no integer form in TFLite Micro; replace it, or move it out of the model"
+    activation = op.options.get("fused_activation_function", "NONE")
+    if op.kind == LSTM and not (rules.is_plain_lstm(op) and activation == "TANH"):
+        return (
+            "has no integer form in TFLite Micro, whose LSTM has four gates, tanh, and no "
+            "peephole, projection or layer norm"
+        )
+    if rules.has_weights(op) and not rules.products(main, op):
+        return "has weights that are computed at run time; its integer form needs constant ones"
+    return None
+
+
+def _casts_an_input(main: Subgraph, op: Operator) -> bool:
+    """As Keras does with the word numbers for an embedding. Such an input stays float."""
+    if op.kind != "CAST" or op.inputs[0] not in main.inputs or _floats(main, op.outputs):
+        return False
+    return all(other.kind == "CAST" for other in main.operators if op.inputs[0] in other.inputs)
+
+
+def _floats(main: Subgraph, indices: Iterable[int]) -> list[int]:
+    return [i for i in indices if i != ABSENT and main.tensors[i].dtype == "float32"]
+
+
+def first_draft(
+    source: Graph, survey: Survey, dtype: str, ties: Iterable[tuple[int, int]] = ()
+) -> Draft:
+    """`source` is resolved, and `dtype` is that of the activations."""
+    graph, survey = source.copy(), replace(survey, values={**survey.values})
+    main = graph.main
+    _Typing(source.main, main, survey, dtype).run()
+    ideal = {i: t.data for i, t in enumerate(main.tensors) if t.data is not None}
+    draft = Draft.of(graph, survey, ideal, ties)
+    for group in draft.free_groups:
+        room = _INT16_HEADROOM if main.tensors[group.members[0]].dtype == "int16" else 1.0
+        low, high = survey.range(group.members)
+        draft.set_range(group, room * low, room * high)
+    for op in main.operators:
+        output = op.outputs[0] if op.outputs else ABSENT
+        if output in draft.groups and (fixed := rules.fixed_output(op, main.tensors[output].dtype)):
+            draft.set_quantization(draft.groups[output], fixed)
+    for index in dict.fromkeys(i for product in draft.products for i in product.weights):
+        draft.set_weights(index)
+    for op in draft.lstms:
+        cell = op.inputs[lstm.CELL_STATE]
+        draft.set_cell(cell, cell_exponent(max(map(abs, survey.range([cell])))))
+    return draft
+
+
+class _Typing:
+    """Gives each tensor its integer type, and puts QUANTIZE where two quantizations meet."""
+
+    def __init__(self, source: Subgraph, main: Subgraph, survey: Survey, dtype: str) -> None:
+        self.source, self.main, self.survey, self.dtype = source, main, survey, dtype
+        self.fixed: set[int] = set()
+
+    def run(self) -> None:
+        operators, self.main.operators = self.main.operators, []
+        for op in operators:
+            if op.kind == "CAST" or not _floats(self.source, (*op.inputs, *op.outputs)):
+                self.main.operators.append(op)
+            elif rules.has_weights(op):
+                self._layer(op)
+            else:
+                self._plain(op)
+
+    def _retype(self, index: int, dtype: str, quantization: Quantization = _UNSET) -> None:
+        if index != ABSENT:
+            tensor = self.main.tensors[index]
+            tensor.dtype, tensor.quantization = dtype, quantization
+            tensor.extras = {k: v for k, v in tensor.extras.items() if k == "has_rank"}
+
+    def _twin_of(self, index: int, dtype: str) -> int:
+        """A new tensor that holds the same real values."""
+        tensor = self.source.tensors[index]
+        new = self.main.add_tensor(replace(tensor, name=f"{tensor.name}/{len(self.main.tensors)}"))
+        self._retype(new, dtype)
+        if index in self.survey.values:
+            self.survey.values[new] = self.survey.values[index]
+        return new
+
+    def _layer(self, op: Operator) -> None:
+        for product in rules.products(self.main, op):
+            self._retype(product.source, self.dtype)
+            self._retype(product.bias, BIAS_TYPES[self.dtype])
+            for index in product.weights:
+                self._retype(index, "int8")
+        self._retype(op.outputs[0], self.dtype)
+        if op.kind == LSTM:
+            self._retype(op.inputs[lstm.HIDDEN_STATE], self.dtype)
+            self._retype(op.inputs[lstm.CELL_STATE], "int16")
+            name = self.main.tensors[op.outputs[0]].name
+            op.intermediates = [
+                self.main.add_tensor(Tensor(f"{name}/{part}_intermediate", "float32", (0,)))
+                for part in (*lstm.GATES, "hidden")
+            ]
+            self._retype(op.intermediates[-1], self.dtype)
+        elif op.kind == gru.KIND:
+            self._retype(op.inputs[gru.STATE], "int16", Quantization.of(gru.STATE_SCALE))
+            for index in op.inputs[gru.ATTENTION :]:
+                self._retype(index, self.dtype)
+        rules.set_version(op, self.dtype)
+        self.main.operators.append(op)
+
+    def _plain(self, op: Operator) -> None:
+        dtype = "int8" if op.kind in rules.ONLY_INT8 else self.dtype
+        inputs, outputs = _floats(self.source, op.inputs), _floats(self.source, op.outputs)
+        is_join = op.kind in rules.ONE_SCALE and len(inputs) > 1
+        for position, index in enumerate(op.inputs):
+            if index not in inputs:
+                continue
+            if self.source.tensors[index].data is not None:
+                op.inputs[position] = self._twin_of(index, dtype)
+                continue
+            self._retype(index, self.dtype)
+            if dtype != self.dtype or (is_join and self._needs_own_range(index, inputs)):
+                op.inputs[position] = self._twin_of(index, dtype)
+                self.main.operators.append(Operator("QUANTIZE", [index], [op.inputs[position]]))
+        rules.set_version(op, dtype)
+        self.main.operators.append(op)
+        for position, index in enumerate(op.outputs):
+            if index in outputs:
+                self._retype(index, self.dtype)
+                if dtype != self.dtype:
+                    op.outputs[position] = narrow = self._twin_of(index, dtype)
+                    self.main.operators.append(Operator("QUANTIZE", [narrow], [index]))
+        inherits = op.kind in rules.ONE_SCALE and not self.fixed.isdisjoint(op.inputs)
+        if inherits or rules.fixed_output(op, dtype):
+            self.fixed.update(op.outputs)
+
+    def _needs_own_range(self, index: int, joined: list[int]) -> bool:
+        """Whether it cannot take the range of all that it is joined with, or would lose a bit."""
+        (low, high), (least, most) = self.survey.range([index]), self.survey.range(joined)
+        return index in self.fixed or (self.dtype == "int8" and 2 * (high - low) < most - least)

@@ -1,0 +1,192 @@
+"""An integer model in the making. Each edit gives a new draft, in which all scales agree."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from luci_py.graph import ABSENT, Array, Graph, Operator, Quantization, Subgraph
+from luci_py.ops import lstm_operands as lstm
+from luci_py.quantize.rounding import LARGEST_WEIGHT, round_together
+from luci_py.quantize.rules import Group, Product, find_groups, products
+from luci_py.quantize.survey import Survey
+from luci_py.validate.shadow import LSTM, is_quantized, real_data
+
+CELL_EXPONENTS = range(-15, -8)
+"""Of the cell scales with which every runtime computes rightly."""
+_LEAST_SPAN = 1e-6
+
+
+def covering(low: float, high: float, dtype: str) -> Quantization:
+    """The finest quantization that holds 0 exactly and both ends. int16 is symmetric."""
+    low, high, bounds = min(low, 0.0), max(high, 0.0), np.iinfo(dtype)
+    if high - low < _LEAST_SPAN**2:
+        low, high = -1.0, 1.0
+    if dtype == "int16":
+        return Quantization.of(max(-low, high, _LEAST_SPAN) / bounds.max)
+    scale = max(high - low, _LEAST_SPAN) / (bounds.max - bounds.min)
+    return Quantization.of(scale, round(bounds.min - low / scale))
+
+
+def cell_exponent(reach: float) -> int:
+    """Of the finest cell scale that holds `reach`."""
+    wanted = math.ceil(math.log2(max(reach, 1.0))) - 15
+    return min(wanted, CELL_EXPONENTS[-1])
+
+
+def unshare_biases(main: Subgraph, ideal: dict[int, Array]) -> None:
+    """A bias has the scale of its own operator's input, so each use needs its own tensor."""
+    taken: set[int] = set()
+    for op in main.operators:
+        biases = {product.bias for product in products(main, op)} - {ABSENT}
+        for position, index in enumerate(op.inputs):
+            if index in biases and index in taken:
+                op.inputs[position] = main.add_tensor(replace(main.tensors[index]))
+                ideal[op.inputs[position]] = ideal[index]
+            taken.add(index)
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """Tensors have the indices of the float graph that `survey` was taken on."""
+
+    graph: Graph
+    survey: Survey
+    ideal: Mapping[int, Array]
+    """The float model's constants."""
+    biases: dict[int, Array]
+    """Their real values, corrections included."""
+    groups: Mapping[int, Group]
+    products: tuple[Product, ...]
+
+    @classmethod
+    def of(
+        cls, graph: Graph, survey: Survey, ideal: dict[int, Array], ties: Iterable[tuple[int, int]]
+    ) -> Draft:
+        """Take over `graph`, whose tensors have their integer types."""
+        main = graph.main
+        unshare_biases(main, ideal)
+        found = tuple(
+            product
+            for op in main.operators
+            for product in products(main, op)
+            if is_quantized(main.tensors[product.source])
+            and all(main.tensors[i].dtype == "int8" for i in product.weights)
+        )
+        biases = {p.bias: real_data(main.tensors[p.bias]) for p in found if p.bias != ABSENT}
+        return cls(graph, survey, ideal, biases, find_groups(main, ties), found)
+
+    @property
+    def free_groups(self) -> list[Group]:
+        """Those whose range can be chosen."""
+        return [group for group in dict.fromkeys(self.groups.values()) if not group.is_fixed]
+
+    @property
+    def lstms(self) -> list[Operator]:
+        """The integer LSTMs that can be edited."""
+        outputs = {product.output for product in self.products}
+        return [o for o in self.graph.main.operators if o.kind == LSTM and o.outputs[0] in outputs]
+
+    def copy(self) -> Draft:
+        """One that the `set_` methods may edit."""
+        return replace(self, graph=self.graph.copy(), biases={**self.biases})
+
+    def set_range(self, group: Group, low: float, high: float) -> Draft:
+        """Make the group's tensors span that range."""
+        dtype = self.graph.main.tensors[group.members[0]].dtype
+        return self.set_quantization(group, covering(low, high, dtype))
+
+    def set_quantization(self, group: Group, quantization: Quantization) -> Draft:
+        """Also rescales the constants in the group, and the biases that depend on it."""
+        for index in group.members:
+            tensor = self.graph.main.tensors[index]
+            tensor.quantization = quantization
+            if tensor.data is not None and index in self.ideal:
+                tensor.data = quantization.quantize(self.ideal[index], tensor.dtype)
+        for product in self.products:
+            if self.groups.get(product.source) is group:
+                self.set_bias(product)
+        return self
+
+    def set_cell(self, cell: int, exponent: int, clip: float | None = None) -> Draft:
+        """Give the cell state with that index the scale 2^exponent."""
+        self.graph.main.tensors[cell].quantization = Quantization.of(2.0**exponent)
+        for op in self.lstms:
+            if clip is not None and op.inputs[lstm.CELL_STATE] == cell:
+                op.options["cell_clip"] = clip
+        return self
+
+    def set_bias(self, product: Product, values: Array | None = None) -> Draft:
+        """Quantize the bias at the scale that the kernel assumes."""
+        if product.bias == ABSENT:
+            return self
+        if values is not None:
+            self.biases[product.bias] = values
+        tensors = self.graph.main.tensors
+        bias, weights = tensors[product.bias], tensors[product.weights[0]].quantization
+        assert weights is not None
+        # A GRU's recurrent bias is for the last rows only.
+        scales = tensors[product.source].scale * weights.scales[-bias.size :].astype(np.float64)
+        bias.quantization = Quantization.of(scales)
+        bias.data = bias.quantization.quantize(self.biases[product.bias], bias.dtype)
+        return self
+
+    def set_weights(self, index: int, limit: float = math.inf) -> Draft:
+        """Round the float weights to the nearest, with their magnitude clipped to `limit`."""
+        users = [product for product in self.products if index in product.weights]
+        tensors, values, axis = self.graph.main.tensors, self.ideal[index], users[0].axis
+        others = tuple(n for n in range(values.ndim) if n != axis)
+        reach = np.minimum(np.abs(values).max(axis=others), limit).reshape(-1)
+        scales = np.maximum(reach, max(1e-4 * reach.max(), _LEAST_SPAN)) / LARGEST_WEIGHT
+        for user in users:
+            if user.bias != ABSENT and index == user.weights[0]:
+                room = 2.0 ** (30 if tensors[user.bias].dtype == "int32" else 38)
+                least = np.abs(self.ideal[user.bias]).ravel() / tensors[user.source].scale / room
+                least = least.max(keepdims=True) if axis is None else least
+                scales[-least.size :] = np.maximum(scales[-least.size :], least)
+        tensors[index].quantization = Quantization.of(scales, 0, axis or 0)
+        self.set_values(index, values)
+        for user in users:
+            self.set_bias(user, self.ideal.get(user.bias))
+        return self
+
+    def set_values(self, index: int, values: Array) -> None:
+        """Round weights to the scales that they have."""
+        tensor = self.graph.main.tensors[index]
+        assert tensor.quantization is not None
+        tensor.data = np.maximum(tensor.quantization.quantize(values, "int8"), -LARGEST_WEIGHT)
+
+    def compensate(self, product: Product) -> Draft:
+        """Round the product's weights again, so that their errors cancel, and correct its bias."""
+        uses = Counter(index for other in self.products for index in other.weights)
+        weights = [self.graph.main.tensors[index] for index in product.weights]
+        grids = [w.quantization for w in weights if w.quantization]
+        if any(uses[i] > 1 for i in product.weights) or any(g.zero_points.any() for g in grids):
+            return self
+        ideal = [self.ideal[index] for index in product.weights]
+        if (moments := self.survey.moments.get(product.output)) is not None:
+            pairs = zip(grids, ideal, strict=True)
+            steps = np.hstack([np.broadcast_to(g.scales[:, None], w.shape) for g, w in pairs])
+            moments = moments[:-1, :-1] if product.bias == ABSENT else moments
+            raw, shift = round_together(np.hstack(ideal), steps.astype(np.float64), moments)
+            parts = np.hsplit(raw.astype(np.int8), [ideal[0].shape[1]])
+            for tensor, part in zip(weights, parts, strict=False):
+                tensor.data = np.ascontiguousarray(part)
+        elif (means := self.survey.means.get(product.output)) is not None:
+            lost = (ideal[0] - real_data(weights[0])).sum(axis=(1, 2))
+            if product.axis:
+                shift = lost[0] * np.repeat(means, lost.shape[1] // len(means))
+            elif lost.shape[1] == len(means):
+                shift = lost @ means
+            else:
+                return self
+        else:
+            return self
+        if product.bias == ABSENT:
+            return self
+        bias = self.ideal[product.bias]
+        return self.set_bias(product, bias + shift.reshape(bias.shape))

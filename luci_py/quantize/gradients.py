@@ -1,0 +1,236 @@
+"""Each operator that can be trained through, as a function that also returns its backward pass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from luci_py import rnn
+from luci_py.graph import ABSENT, Array, Operator
+from luci_py.ops import gru_operands as gru
+from luci_py.ops import lstm_operands as lstm
+from luci_py.quantize.draft import Draft
+from luci_py.quantize.moves import is_static_move, moved_inputs, origins
+from luci_py.quantize.rounding import LARGEST_WEIGHT
+from luci_py.validate.grids import GATE_GRID, grid_of
+from luci_py.validate.shadow import CONVERSIONS, LSTM, real_data
+
+Backward: TypeAlias = Callable[[list[Array]], list[Array]]
+Forward: TypeAlias = Callable[[list[Array]], tuple[list[Array], Backward]]
+
+_ACTIVATIONS = ("RELU", "RELU6", "RELU_N1_TO_1", "TANH", "LOGISTIC", "SOFTMAX")
+
+
+class Parameters:
+    """The real values of the weights and biases that are being trained, by tensor index."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft, self.main = draft, draft.graph.main
+        self.values: dict[int, Array] = {}
+        self.steps: dict[int, Array] = {}
+        """Of the weights; a bias is fine enough to go unrounded."""
+        self.gradients: dict[int, Array] = {}
+
+    def enlist(self, op: Operator) -> bool:
+        """Train those of `op`, if they are of a kind that can be."""
+        own = [product for product in self.draft.products if product.output == op.outputs[0]]
+        weights = {i: self.main.tensors[i] for product in own for i in product.weights}
+        if any(
+            t.quantization is None or t.quantization.zero_points.any() for t in weights.values()
+        ):
+            return False
+        for index, tensor in weights.items():
+            assert tensor.quantization is not None
+            self.values[index] = real_data(tensor).copy()
+            self.steps[index] = tensor.quantization.scales[:, None]
+        for index in {product.bias for product in own} - {ABSENT}:
+            self.values[index] = self.draft.biases[index].astype(np.float32)
+        return bool(own)
+
+    def rounded(self, indices: Sequence[int]) -> Array:
+        """Their values as the integer model would have them, stacked."""
+        arrays = [
+            np.rint(self.values[i] / self.steps[i]) * self.steps[i]
+            if i in self.steps
+            else self.values[i]
+            for i in indices
+        ]
+        return np.concatenate(arrays)
+
+    def learn(self, indices: Sequence[int], stacked: Array) -> None:
+        """Add a gradient of what `rounded` gave. It passes straight through the rounding."""
+        flat = stacked.ravel()
+        for index in indices:
+            own, flat = np.split(flat, [self.values[index].size])
+            shaped = own.reshape(self.values[index].shape)
+            self.gradients[index] = self.gradients.get(index, 0) + shaped
+
+    def move(self, index: int, change: Array) -> None:
+        """Weights stay within the range of their scales."""
+        self.values[index] += change
+        if index in self.steps:
+            limit = LARGEST_WEIGHT * self.steps[index]
+            np.clip(self.values[index], -limit, limit, out=self.values[index])
+
+    def to_draft(self) -> Draft:
+        """The integer model with the present values."""
+        draft = self.draft.copy()
+        for index in self.steps:
+            draft.set_values(index, self.values[index])
+        for product in draft.products:
+            if product.bias in self.values:
+                draft.set_bias(product, self.values[product.bias].copy())
+        return draft
+
+
+def forward_of(op: Operator, parameters: Parameters) -> tuple[list[int], Forward] | None:
+    """The tensors that it takes, and its function; None if gradients cannot pass through it."""
+    main, kind = parameters.main, op.kind
+    fused = op.options.get("fused_activation_function", "NONE")
+    if kind in (LSTM, gru.KIND):
+        has_attention = kind == gru.KIND and {*op.inputs[gru.ATTENTION :]} - {ABSENT}
+        if has_attention or not parameters.enlist(op):
+            return None
+        return op.inputs[:1], _recurrent(op, parameters)
+    if fused != "NONE" and fused not in _ACTIVATIONS:
+        return None
+    if kind == "FULLY_CONNECTED" and parameters.enlist(op):
+        inputs, forward = op.inputs[:1], _dense(op, parameters)
+    elif kind in ("ADD", "SUB", "MUL"):
+        inputs, forward = op.inputs, _arithmetic(kind, len(main.tensors[op.outputs[0]].shape))
+    elif kind in _ACTIVATIONS and op.options.get("beta", 1.0) == 1.0:
+        inputs, forward, fused = op.inputs, _unchanged, kind
+    elif kind in CONVERSIONS:
+        inputs, forward = op.inputs, _unchanged
+    elif kind == "MEAN":
+        inputs, forward = op.inputs[:1], _mean(real_data(main.tensors[op.inputs[1]]))
+    elif is_static_move(main, op):
+        inputs, forward = moved_inputs(main, op), _move(origins(main, op))
+    else:
+        return None
+    return inputs, forward if fused == "NONE" else _then(forward, rnn.Activation(fused))
+
+
+def _unchanged(xs: list[Array]) -> tuple[list[Array], Backward]:
+    return xs, lambda ds: ds
+
+
+def _then(first: Forward, activation: rnn.Activation) -> Forward:
+    def forward(xs: list[Array]) -> tuple[list[Array], Backward]:
+        [z], backward = first(xs)
+        y, tape = activation.forward(z)
+        return [y], lambda ds: backward([activation.backward(tape, ds[0].reshape(y.shape)).x])
+
+    return forward
+
+
+def _dense(op: Operator, parameters: Parameters) -> Forward:
+    weights, bias = op.inputs[1:2], [i for i in op.inputs[2:] if i != ABSENT]
+
+    def forward(xs: list[Array]) -> tuple[list[Array], Backward]:
+        W = parameters.rounded(weights)
+        layer = rnn.Dense(W, parameters.rounded(bias).ravel() if bias else None)
+        y, tape = layer.forward(xs[0].reshape(-1, W.shape[1]))
+
+        def backward(ds: list[Array]) -> list[Array]:
+            g = layer.backward(tape, ds[0].reshape(y.shape))
+            parameters.learn(weights, g.W)
+            parameters.learn(bias, g.b)
+            return [g.x]
+
+        return [y], backward
+
+    return forward
+
+
+def _recurrent(op: Operator, parameters: Parameters) -> Forward:
+    tensors = parameters.main.tensors
+    units = tensors[op.outputs[0]].shape[-1]
+    positions: Sequence[Sequence[int]]
+    if op.kind == LSTM:
+        positions = lstm.INPUT_WEIGHTS, lstm.RECURRENT_WEIGHTS, lstm.BIASES
+        is_time_major = op.options.get("time_major", False)
+        grids: dict[str, Any] = dict.fromkeys(lstm.GATES, GATE_GRID)
+        grids["cell_state"] = grid_of(tensors[op.inputs[lstm.CELL_STATE]])
+        grids["hidden_state"] = grid_of(tensors[op.inputs[lstm.HIDDEN_STATE]])
+    else:
+        positions = [gru.INPUT_WEIGHTS], [gru.RECURRENT_WEIGHTS], [gru.BIAS, gru.CANDIDATE_BIAS]
+        is_time_major = op.custom_options == gru.TIME_MAJOR
+        grids = dict.fromkeys(gru.GATES, GATE_GRID)
+    own = [[op.inputs[n] for n in group if op.inputs[n] != ABSENT] for group in positions]
+    time_axis = 1 if is_time_major else 2
+
+    def to_steps(array: Array) -> Array:
+        return np.moveaxis(array, time_axis, 0).reshape(array.shape[time_axis], -1, array.shape[3])
+
+    def forward(xs: list[Array]) -> tuple[list[Array], Backward]:
+        def to_samples(array: Array) -> Array:
+            return np.moveaxis(
+                array.reshape(len(array), len(xs[0]), -1, array.shape[2]), 0, time_axis
+            )
+
+        W, R, b = map(parameters.rounded, own)
+        W, R, b = (
+            W.reshape(-1, units, W.shape[1]),
+            R.reshape(-1, units, units),
+            b.reshape(-1, units),
+        )
+        cell: rnn.LSTM | rnn.GRU
+        if op.kind == LSTM:
+            cell = rnn.LSTM(W, R, b, op.options.get("cell_clip", 0.0), grids=grids)
+        else:
+            cell = rnn.GRU(W, R, b, len(b) == 4, grids=grids)
+        y, tape = cell.forward(to_steps(xs[0]))
+
+        def backward(ds: list[Array]) -> list[Array]:
+            g = cell.backward(tape, to_steps(ds[0]))
+            for indices, gradient in zip(own, (g.W, g.R, g.b), strict=True):
+                parameters.learn(indices, gradient)
+            return [to_samples(g.x)]
+
+        return [to_samples(y)], backward
+
+    return forward
+
+
+def _arithmetic(kind: str, rank: int) -> Forward:
+    def forward(xs: list[Array]) -> tuple[list[Array], Backward]:
+        a, b = (x.reshape(len(x), *[1] * (rank + 1 - x.ndim), *x.shape[1:]) for x in xs)
+        sign = -1 if kind == "SUB" else 1
+        y, slopes = (a * b, (b, a)) if kind == "MUL" else (a + sign * b, (1, sign))
+
+        def backward(ds: list[Array]) -> list[Array]:
+            d = ds[0].reshape(y.shape)
+            spread = (tuple(n for n in range(1, x.ndim) if x.shape[n] == 1) for x in (a, b))
+            return [(d * slope).sum(axes) for slope, axes in zip(slopes, spread, strict=True)]
+
+        return [y], backward
+
+    return forward
+
+
+def _mean(axes: Array) -> Forward:
+    def forward(xs: list[Array]) -> tuple[list[Array], Backward]:
+        [x] = xs
+        y = x.mean(tuple({int(n) % (x.ndim - 1) + 1 for n in axes.flat}), keepdims=True)
+        return [y], lambda ds: [np.broadcast_to(ds[0].reshape(y.shape) * y.size / x.size, x.shape)]
+
+    return forward
+
+
+def _move(places: list[Array]) -> Forward:
+    def forward(xs: list[Array]) -> tuple[list[Array], Backward]:
+        rows = [np.zeros((len(xs[0]), 1), np.float32), *(x.reshape(len(x), -1) for x in xs)]
+        joined = np.hstack(rows)
+
+        def backward(ds: list[Array]) -> list[Array]:
+            total = np.zeros_like(joined)
+            for d, where in zip(ds, places, strict=True):
+                np.add.at(total.T, where.ravel(), d.reshape(len(d), -1).T)
+            return np.hsplit(total, np.cumsum([row.shape[1] for row in rows]))[1:-1]
+
+        return [joined[:, where] for where in places], backward
+
+    return forward

@@ -1,0 +1,180 @@
+"""Writes our fused integer GRU out as standard operators, one time step after another.
+
+All of it is int16, since an 8-bit state stops moving when the update gate is near 1.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from luci_py.errors import UnsupportedError
+from luci_py.graph import ABSENT, Array, Graph, Operator, Quantization, Shape, Subgraph, Tensor
+from luci_py.ops import gru_operands as gru
+from luci_py.ops.lstm_operands import GATE_SCALE
+from luci_py.quantize.moves import is_static_move, origins
+from luci_py.quantize.rules import set_version
+from luci_py.validate.shadow import add_constant, real_data
+
+_UNIT = gru.STATE_SCALE
+_WIDEST_HALF = 64.0
+_MOST_STEPS = 2000
+
+
+def expand_grus(graph: Graph, forgetful: Collection[int]) -> Graph:
+    """A copy without the fused operator. Those with a `forgetful` output start each invoke at 0."""
+    graph = graph.copy()
+    main, start = graph.main, Subgraph([], [], [], [], "initial state")
+    operators, main.operators = main.operators, []
+    replaced: set[Operator] = set()
+    for op in operators:
+        if op.kind != gru.KIND:
+            main.operators += [op] * (op not in replaced)
+            continue
+        steps = _Steps(graph, op)
+        states = steps.run(None if op.outputs[0] in forgetful else start)
+        readers = [other for other in operators if op.outputs[0] in other.inputs]
+        if op.outputs[0] not in main.outputs and all(map(steps.takes_last, readers)):
+            replaced.update(readers)
+            for reader in readers:
+                steps.deliver(states[-1], reader.outputs[0])
+        else:
+            shape, axis = main.tensors[op.outputs[0]].shape, steps.time_axis
+            packed = steps.emit("PACK", states, shape, _UNIT, values_count=len(states), axis=axis)
+            steps.deliver(packed, op.outputs[0])
+    if start.operators:
+        main.operators.insert(
+            0, Operator("CALL_ONCE", [], [], {"init_subgraph_index": len(graph.subgraphs)})
+        )
+        graph.subgraphs.append(start)
+    return graph
+
+
+class _Steps:
+    def __init__(self, graph: Graph, op: Operator) -> None:
+        self.main, self.op = graph.main, op
+        self.x, self.y = self.main.tensors[op.inputs[0]], self.main.tensors[op.outputs[0]]
+        self.time_axis = int(op.custom_options != gru.TIME_MAJOR)
+        self.steps, self.batch = self.y.shape[self.time_axis], self.y.shape[1 - self.time_axis]
+        self.units = self.y.shape[2]
+        if {*op.inputs[gru.ATTENTION :]} - {ABSENT} or self.steps > _MOST_STEPS:
+            raise UnsupportedError(
+                f"{graph.origin}: a GRU with attention or with more than {_MOST_STEPS} steps "
+                "cannot be written as standard operators; keep it fused, with --fused-gru"
+            )
+
+    def tensor(self, shape: Shape, scale: float, data: Array | None = None) -> int:
+        name = f"gru/{len(self.main.tensors)}"
+        return self.main.add_tensor(Tensor(name, "int16", shape, Quantization.of(scale), data))
+
+    def add(self, kind: str, inputs: list[int], outputs: list[int], **options: Any) -> None:
+        self.main.operators.append(Operator(kind, inputs, outputs, options))
+        set_version(self.main.operators[-1], "int16")
+
+    def emit(self, kind: str, inputs: list[int], shape: Shape, scale: float, **options: Any) -> int:
+        output = self.tensor(shape, scale)
+        self.add(kind, inputs, [output], **options)
+        return output
+
+    def pointwise(self, kind: str, scale: float, *inputs: int) -> int:
+        return self.emit(kind, [*inputs], self.main.tensors[inputs[0]].shape, scale)
+
+    def matrix(
+        self, position: int, rows: slice, bias: Array, scale: float, reach: float
+    ) -> tuple[list[int], float]:
+        """Those rows' weights and bias, for an input of `scale`; and a scale for the product."""
+        whole = self.main.tensors[self.op.inputs[position]]
+        assert whole.data is not None and whole.quantization is not None
+        scales = np.broadcast_to(whole.quantization.scales, len(whole.data))[rows]
+        raw, bias_grid = whole.data[rows], Quantization.of(scales * scale)
+        name = f"gru/{len(self.main.tensors)}"
+        tensors = (
+            Tensor(f"{name}/weights", "int8", raw.shape, Quantization.of(scales), raw),
+            Tensor(f"{name}/b", "int64", bias.shape, bias_grid, bias_grid.quantize(bias, "int64")),
+        )
+        bound = (np.abs(real_data(tensors[0])).sum(axis=1) * reach + np.abs(bias)).max()
+        exponent = math.ceil(math.log2(np.clip(bound, 8.0, _WIDEST_HALF)))
+        return [*map(self.main.add_tensor, tensors)], 2.0**exponent * _UNIT
+
+    def input_halves(self, parts: tuple[slice, slice]) -> list[list[int]]:
+        """For each of the parts, W x + b at each step."""
+        x, scale = self.op.inputs[0], self.x.scale
+        if self.x.dtype == "int8":
+            scale /= 128
+            x = self.emit("QUANTIZE", [x], self.x.shape, scale)
+        bias, halves = real_data(self.main.tensors[self.op.inputs[gru.BIAS]]), []
+        for rows in parts:
+            constants, out = self.matrix(gru.INPUT_WEIGHTS, rows, bias[rows], scale, scale / _UNIT)
+            width = len(bias[rows])
+            shape = (*self.x.shape[:2], width)
+            product = self.emit("FULLY_CONNECTED", [x, *constants], shape, out, keep_num_dims=True)
+            halves.append([self.tensor((self.batch, width), out) for _ in range(self.steps)])
+            self.add("UNPACK", [product], halves[-1], num=self.steps, axis=self.time_axis)
+        return halves
+
+    def run(self, start: Subgraph | None) -> list[int]:
+        """The state after each step. With `start`, it lives in a variable that `start` clears."""
+        units, shape = self.units, (self.batch, self.units)
+        parts = slice(2 * units), slice(2 * units, 3 * units)
+        is_linear = self.op.inputs[gru.CANDIDATE_BIAS] != ABSENT
+        bias = np.zeros(3 * units, np.float32)
+        if is_linear:
+            bias[parts[1]] = real_data(self.main.tensors[self.op.inputs[gru.CANDIDATE_BIAS]])
+        matrices = [self.matrix(gru.RECURRENT_WEIGHTS, p, bias[p], _UNIT, 1.0) for p in parts]
+
+        def recurrent_half(part: int, source: int) -> int:
+            constants, scale = matrices[part]
+            size = (self.batch, (2 - part) * units)
+            return self.emit("FULLY_CONNECTED", [source, *constants], size, scale)
+
+        halves, axis = self.input_halves(parts), add_constant(self.main, np.array(1, np.int32))
+        h = self.tensor(shape, _UNIT, np.zeros(shape, np.int16))
+        if start is not None:
+            handle = self._variable(start, self.main.tensors[h])
+            h = self.tensor(shape, _UNIT)
+            self.main.operators.append(Operator("READ_VARIABLE", [handle], [h]))
+        states = []
+        for to_gates, to_candidate in zip(*halves, strict=True):
+            total = self.pointwise("ADD", GATE_SCALE, to_gates, recurrent_half(0, h))
+            update, reset = self.tensor(shape, _UNIT), self.tensor(shape, _UNIT)
+            gates = self.pointwise("LOGISTIC", _UNIT, total)
+            self.add("SPLIT", [axis, gates], [update, reset], num_splits=2)
+            if is_linear:
+                half = self.pointwise("MUL", matrices[1][1], reset, recurrent_half(1, h))
+            else:
+                half = recurrent_half(1, self.pointwise("MUL", _UNIT, reset, h))
+            new = self.pointwise(
+                "TANH", _UNIT, self.pointwise("ADD", GATE_SCALE, to_candidate, half)
+            )
+            difference = self.pointwise("SUB", 2 * _UNIT, h, new)
+            h = self.pointwise(
+                "ADD", _UNIT, new, self.pointwise("MUL", 2 * _UNIT, update, difference)
+            )
+            states.append(h)
+        if start is not None:
+            self.main.operators.append(Operator("ASSIGN_VARIABLE", [handle, h], []))
+        return states
+
+    def _variable(self, start: Subgraph, zeros: Tensor) -> int:
+        name, handles = f"gru/state{self.op.outputs[0]}", []
+        for subgraph in (start, self.main):
+            handles.append(subgraph.add_tensor(Tensor(name, "resource", ())))
+            options = {"container": "", "shared_name": name}
+            subgraph.operators.append(Operator("VAR_HANDLE", [], handles[-1:], options))
+        start.operators.append(
+            Operator("ASSIGN_VARIABLE", [handles[0], start.add_tensor(zeros)], [])
+        )
+        return handles[1]
+
+    def takes_last(self, reader: Operator) -> bool:
+        """Whether all that it does is to take the last step, so that no other need be kept."""
+        if reader.kind != "STRIDED_SLICE" or not is_static_move(self.main, reader):
+            return False
+        places = np.arange(1, self.y.size + 1).reshape(self.y.shape)
+        return np.array_equal(origins(self.main, reader)[0], places.take(-1, self.time_axis))
+
+    def deliver(self, source: int, target: int) -> None:
+        self.add("QUANTIZE", [source], [target])

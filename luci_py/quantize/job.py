@@ -1,0 +1,90 @@
+"""What `quantize` and `repair` share: how the model is run and judged, and where it goes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from luci_py.errors import InputError
+from luci_py.formats import ModelSource, read_model
+from luci_py.formats.atomic import write_atomically
+from luci_py.graph import Graph
+from luci_py.limits import Limits
+from luci_py.quantize.training import FineTuning
+from luci_py.validate import Report, validate
+from luci_py.validate.runner import Routine
+from luci_py.validate.samples import Samples, resolve_feedback
+from luci_py.validate.validation import Progress
+
+
+def as_graph(model: ModelSource | Graph, limits: Limits) -> Graph:
+    """Read it, unless that is done."""
+    return model if isinstance(model, Graph) else read_model(model, limits=limits)
+
+
+def routine_for(
+    graph: Graph, stream: bool, steps: int, feedback: Mapping[Any, Any] | None, limits: Limits
+) -> Routine:
+    """Check the options that say how the application drives the model."""
+    if not (isinstance(steps, int) and steps > 0):
+        raise InputError(f"expected steps to be a whole number above 0, but got {steps!r}")
+    if feedback and steps == 1 and not stream:
+        raise InputError("feedback needs more than one invoke: give --steps or --stream")
+    return Routine(stream, steps, resolve_feedback(graph, feedback or {}), limits=limits)
+
+
+def training_for(finetune: bool | FineTuning, routine: Routine) -> FineTuning | None:
+    """The settings that the argument `finetune` stands for."""
+    if finetune and (routine.stream or routine.steps > 1):
+        raise InputError(
+            "fine-tuning takes one invoke from fresh state for each sample, so it cannot be "
+            "combined with --stream or --steps"
+        )
+    return finetune if isinstance(finetune, FineTuning) else FineTuning() if finetune else None
+
+
+def fed_back(graph: Graph, routine: Routine) -> list[tuple[int, int]]:
+    """Pairs of tensors between which the application copies state."""
+    return [(graph.main.outputs[o], graph.main.inputs[i]) for o, i in routine.feedback.items()]
+
+
+@dataclass(frozen=True)
+class Examiner:
+    """Validates models against one twin, on the same samples."""
+
+    twin: Graph
+    samples: Samples
+    routine: Routine
+    thresholds: Mapping[str, Any]
+    progress: Progress | None
+
+    def examine(self, model: Graph) -> Report:
+        """`validate`, with the job's options."""
+        routine, data = self.routine, {}
+        for n, (array, tensor) in enumerate(
+            zip(self.samples.real(), self.samples.tensors, strict=True)
+        ):
+            data[f"in{n}"] = array if routine.steps > 1 else array.reshape(-1, *tensor.shape)
+        if self.samples.labels is not None:
+            data["y"] = self.samples.labels
+        return validate(
+            model,
+            data,
+            self.twin,
+            stream=routine.stream,
+            steps=routine.steps,
+            feedback=routine.feedback,
+            limits=routine.limits,
+            progress=self.progress,
+            **self.thresholds,
+        )
+
+    def deliver(self, content: bytes, output: str | os.PathLike[str] | None) -> Report:
+        """Validate the very bytes of the file, and only then write them."""
+        name = "the quantized model" if output is None else os.fspath(output)
+        report = self.examine(replace(read_model(content, limits=self.routine.limits), origin=name))
+        if output is not None:
+            write_atomically(output, content)
+        return report

@@ -1,0 +1,117 @@
+"""Measures integer graphs, with the real kernels, against the float model's outputs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from luci_py.errors import InputError
+from luci_py.graph import Array, Graph
+from luci_py.validate.runner import Routine, Runner
+from luci_py.validate.samples import Samples
+from luci_py.validate.scoring import Score, Task, decibels
+
+LEAST_SAMPLES = 8
+_COMPILE_WORK = 4e6
+"""Compiling one operator takes about as long as this many multiply-accumulates."""
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """How one graph did."""
+
+    errors: Array
+    """For each sample, the power of its error over the mean power of the float output."""
+    accuracy: float | None
+    rmse: float | None
+    """Against the labels, if they are targets."""
+
+    @property
+    def error(self) -> float:
+        """The mean of `errors`."""
+        return float(self.errors.mean())
+
+    @property
+    def sqnr_db(self) -> float:
+        """`error` in decibels."""
+        return decibels(self.error)
+
+    def beats(self, other: Measure) -> bool:
+        """Whether the error is lower by more than chance and by enough to matter."""
+        gains = other.errors - self.errors
+        noise = gains.std() / np.sqrt(len(gains))
+        return bool(gains.mean() > max(1.5 * noise, 0.01 * other.error))
+
+    def improves_on(self, other: Measure) -> bool:
+        """Whether it does better by the labels or, if they cannot tell, by the float outputs."""
+
+        def rank(measure: Measure) -> tuple[float, ...]:
+            return -(measure.accuracy or 0.0), measure.rmse or 0.0, measure.error
+
+        return rank(self) < rank(other)
+
+
+class Judge:
+    """Holds some samples and the float outputs for them."""
+
+    def __init__(self, twin: Graph, samples: Samples, task: Task, routine: Routine) -> None:
+        self.samples, self.task, self.routine = samples, task, routine
+        self.inputs = samples.real()
+        runner = Runner(twin, routine)
+        self.reference = runner.outputs(self.inputs)
+        self._work = work_per_sample(runner) * len(samples)
+        self.spent = 0.0
+        """The work of all measurements so far."""
+
+    def measure(self, graph: Graph) -> Measure:
+        """Run `graph` over the samples."""
+        outputs = Runner(graph, self.routine).outputs(self.inputs)
+        self.spent += self._work + _COMPILE_WORK * len(graph.main.operators)
+        errors = np.zeros(len(self.samples))
+        for want, got in zip(self.reference, outputs, strict=True):
+            a, b = (v.reshape(len(v), -1).astype(np.float64) for v in (want, got))
+            if want.dtype.kind == "f":
+                errors += ((a - b) ** 2).mean(axis=1) / max(float((a * a).mean()), 1e-30)
+            else:
+                errors += (a != b).mean(axis=1)
+        score = Score(self.task)
+        if self.samples.labels is not None:
+            score.add(self.reference, outputs, self.samples.labels)
+        accuracy, rmse = (p["quantized"] if p else None for p in (score.accuracy, score.rmse))
+        return Measure(errors / len(outputs), accuracy, rmse)
+
+
+def work_per_sample(runner: Runner) -> int:
+    """In multiply-accumulates or their like."""
+    return max(1, sum(runner.session.machine.work) * runner.routine.steps)
+
+
+def require_usable(samples: Samples, origin: str, least: int = LEAST_SAMPLES) -> None:
+    """Refuse data from which no range can be learnt."""
+    if len(samples) < least:
+        raise InputError(
+            f"{origin}: too few calibration samples: {len(samples)}, where it takes at least "
+            f"{least}; give a few hundred that are like the device's data"
+        )
+    for array, tensor in zip(samples.arrays, samples.tensors, strict=True):
+        if not np.isfinite(array).all():
+            raise InputError(
+                f"{origin}: the calibration samples for {tensor.name[:80]!r} hold a NaN or an "
+                "infinity; remove those samples"
+            )
+    if all((array == array[:1]).all() for array in samples.arrays):
+        raise InputError(
+            f"{origin}: the calibration samples are constant: all {len(samples)} are the same, so "
+            "they show no ranges; give a few hundred that are like the device's data"
+        )
+
+
+def split(samples: Samples, seed: int, in_order: bool) -> tuple[Samples, Samples]:
+    """Samples to fit on, and the quarter of them that is held out; the last ones if `in_order`."""
+    if not (isinstance(seed, int) and seed >= 0):
+        raise InputError(f"expected seed to be a whole number from 0 up, but got {seed!r}")
+    count = len(samples)
+    rows = np.arange(count) if in_order else np.random.default_rng(seed).permutation(count)
+    cut = count - count // 4
+    return samples.take(np.sort(rows[:cut])), samples.take(np.sort(rows[cut:]))

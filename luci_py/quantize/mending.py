@@ -1,0 +1,108 @@
+"""Turns a finding of `validate` into an edit, and says in words what an edit changed."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from luci_py.graph import Graph, Tensor
+from luci_py.ops import lstm_operands as lstm
+from luci_py.quantize.draft import Draft
+from luci_py.quantize.judge import Judge
+from luci_py.quantize.rules import Group, fixed_output
+from luci_py.quantize.tuning import Search
+from luci_py.validate import Finding
+from luci_py.validate.grids import grid_of
+from luci_py.validate.shadow import real_data
+from luci_py.validate.wording import span
+
+
+def mend(finding: Finding, draft: Draft, shadow: Graph, judge: Judge) -> tuple[Draft, str] | None:
+    """A draft that does better on the judge's samples, and what was done; None if none is found."""
+    index, search = finding.tensor_index, Search(draft, judge)
+    if index is None:
+        return None
+    name = f"tensor {index}"
+    if finding.tensor_role:
+        place = "" if finding.op_index is None else f" of operator {finding.op_index}"
+        name = f"the {finding.tensor_role.replace('_', ' ')}{place} ({name})"
+    message = None
+    if lstms := [op for op in draft.lstms if op.inputs[lstm.CELL_STATE] == index]:
+        twin = next(op for op in shadow.main.operators if op.outputs == lstms[0].outputs)
+        clip, old_clip = (op.options.get("cell_clip", 0.0) for op in (twin, lstms[0]))
+        search.fit_cell(index, clip)
+        old, new = (math.log2(d.graph.main.tensors[index].scale) for d in (draft, search.draft))
+        message = f"gave {name} the scale 2^{new:.3g}, from 2^{old:.3g}"
+        message += f", and the clip {clip:g}, from {old_clip:g}" * (clip != old_clip)
+    elif any(index in product.weights for product in draft.products):
+        search.tame(index, anew=True)
+        message = _weights_change(search.draft, index, name)
+    elif users := [product for product in draft.products if product.bias == index]:
+        reset = draft.copy().set_bias(users[0], draft.ideal[index])
+        search.offer([reset, reset.copy().compensate(users[0])])
+        message = f"corrected {name}"
+    elif group := draft.groups.get(index):
+        _mend_range(search, group)
+        message = _range_change(draft, search.draft, group, index, name)
+    return (search.draft, message) if message and search.draft is not draft else None
+
+
+def _mend_range(search: Search, group: Group) -> None:
+    draft, main = search.draft, search.draft.graph.main
+    if group.is_fixed:
+        makers = (op for op in main.operators if {*op.outputs} & {*group.members})
+        wanted = (fixed_output(op, main.tensors[op.outputs[0]].dtype) for op in makers)
+        if main.tensors[group.members[0]].dtype != "uint8":
+            search.offer(draft.copy().set_quantization(group, q) for q in wanted if q)
+        return
+    ranges = (draft.survey.range(group.members, tail) for tail in (0.0, 1e-3))
+    if search.offer(draft.copy().set_range(group, *ends) for ends in dict.fromkeys(ranges)):
+        search.narrow(group)
+
+
+def _weights_change(draft: Draft, index: int, name: str) -> str:
+    tensor, ideal = draft.graph.main.tensors[index], np.abs(draft.ideal[index])
+    assert tensor.quantization is not None
+    limit = 127 * float(tensor.quantization.scales.max())
+    if clipped := int((ideal > 1.01 * limit).sum()):
+        largest = np.abs(real_data(tensor)).max()
+        return f"clipped {clipped} of {name} from {ideal.max():.3g} to {largest:.3g}"
+    return f"quantized {name} again from the float model's"
+
+
+def _range_change(old: Draft, new: Draft, group: Group, index: int, name: str) -> str:
+    before, after = (grid_of(d.graph.main.tensors[index]) for d in (old, new))
+    if before is None or after is None:
+        return f"gave {name} one scale"
+    if (
+        len(
+            {
+                (t.scale, t.zero_point)
+                for t in map(old.graph.main.tensors.__getitem__, group.members)
+            }
+        )
+        > 1
+    ):
+        return (
+            f"gave {name} and the tensors that share its raw values one range, {span(after.range)}"
+        )
+    return f"changed the range of {name} from {span(before.range)} to {span(after.range)}"
+
+
+def interface_notes(old: Graph, new: Graph) -> list[str]:
+    """A line for each input or output whose raw values now mean something else."""
+
+    def grid(tensor: Tensor) -> str:
+        return f"scale {tensor.scale:.9g} and zero point {tensor.zero_point}"
+
+    notes = []
+    for side in ("inputs", "outputs"):
+        tensors = ([g.main.tensors[i] for i in getattr(g.main, side)] for g in (old, new))
+        notes += [
+            f"{side[:-1].capitalize()} {n} now has {grid(b)}, in place of {grid(a)}. Firmware that "
+            "holds the old numbers must be updated."
+            for n, (a, b) in enumerate(zip(*tensors, strict=True))
+            if grid(a) != grid(b)
+        ]
+    return notes

@@ -1,0 +1,76 @@
+"""The trainable end of a draft, in float, with its quantizations imitated.
+
+It holds each operator from which gradients can flow back from an output. What comes before those,
+such as a convolution, is run by the integer kernels and stays as it is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from luci_py.graph import ABSENT, Array, Operator
+from luci_py.quantize.draft import Draft
+from luci_py.quantize.gradients import Backward, Forward, Parameters, forward_of
+from luci_py.quantize.rules import is_real
+from luci_py.validate.grids import grid_of
+
+
+_Tape = list[tuple[Backward, list[Array]]]
+
+
+class Network:
+    """Arrays are keyed by tensor index and shaped [samples, *tensor.shape]."""
+
+    def __init__(self, draft: Draft, outputs: list[int]) -> None:
+        self.main = main = draft.graph.main
+        self.parameters = Parameters(draft)
+        self._steps: list[tuple[Operator, list[int], Forward]] = []
+        wanted, blocked = {*outputs}, set()
+        for op in reversed(main.operators):
+            if wanted.isdisjoint(op.outputs):
+                blocked.update(op.inputs if not blocked.isdisjoint(op.outputs) else ())
+                continue
+            found = forward_of(op, self.parameters) if blocked.isdisjoint(op.outputs) else None
+            if found is None:
+                blocked.update(op.inputs)
+                continue
+            self._steps.insert(0, (op, *found))
+            wanted.update(found[0])
+        made = {i for op, _, _ in self._steps for i in op.outputs}
+        self.given = sorted(i for i in wanted - made - {ABSENT} if is_real(main.tensors[i]))
+        """The tensors that it starts from."""
+
+    def forward(self, given: Mapping[int, Array]) -> tuple[dict[int, Array], _Tape]:
+        """All its tensors, and a tape."""
+        values, tape = {**given}, _Tape()
+        for op, inputs, forward in self._steps:
+            results, backward = forward([values[i] for i in inputs])
+            masks = []
+            for index, result in zip(op.outputs, results, strict=True):
+                values[index], mask = self._snap(index, result, op.kind)
+                masks.append(mask)
+            tape.append((backward, masks))
+        return values, tape
+
+    def _snap(self, index: int, values: Array, kind: str) -> tuple[Array, Array]:
+        """The values on the tensor's grid, and where they were not clipped."""
+        tensor = self.main.tensors[index]
+        values = values.reshape(-1, *tensor.shape)
+        # Rounding a probability to 0 would leave the loss without a gradient.
+        if (grid := grid_of(tensor)) is None or kind in ("SOFTMAX", "DEQUANTIZE"):
+            return values, np.ones(values.shape, bool)
+        clipped = np.clip(values, grid.low, grid.high)
+        return np.rint(clipped / grid.step) * grid.step, np.abs(clipped - values) <= grid.step
+
+    def backward(self, tape: _Tape, gradients: Mapping[int, Array]) -> None:
+        """Add to the parameters' gradients, from those of the outputs."""
+        found = {**gradients}
+        for (op, inputs, _), entry in zip(reversed(self._steps), reversed(tape), strict=True):
+            backward, masks = entry
+            pairs = zip(op.outputs, masks, strict=True)
+            results = backward([mask * np.asarray(found.get(i, 0), "f4") for i, mask in pairs])
+            for index, result in zip(inputs, results, strict=True):
+                shape = self.main.tensors[index].shape
+                found[index] = found.get(index, 0) + result.reshape(-1, *shape)

@@ -1,0 +1,196 @@
+"""Removes from a quantized model what `validate` finds."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from luci_py.errors import InputError, UnsupportedError
+from luci_py.formats import ModelSource, model_bytes
+from luci_py.graph import Graph
+from luci_py.limits import DEFAULT_LIMITS, Limits
+from luci_py.ops import gru_operands as gru
+from luci_py.quantize import job
+from luci_py.quantize.draft import Draft
+from luci_py.quantize.finishing import file_content, format_of, require_new_file
+from luci_py.quantize.interface import with_interface_of
+from luci_py.quantize.judge import LEAST_SAMPLES, Judge, require_usable, split
+from luci_py.quantize.mending import interface_notes, mend
+from luci_py.quantize.quantization import FloatModel
+from luci_py.quantize.results import Change, Result
+from luci_py.quantize.survey import take_survey
+from luci_py.quantize.training import FineTuning, fine_tune
+from luci_py.quantize.tuning import Search, search_judge
+from luci_py.recognize.fusion import fuse_resolved
+from luci_py.validate import Report
+from luci_py.validate.runner import Routine
+from luci_py.validate.samples import Samples, load_samples
+from luci_py.validate.scoring import find_task
+from luci_py.validate.shadow import is_quantized, make_shadow
+from luci_py.validate.tracing import open_model
+from luci_py.validate.twin import match_twin
+from luci_py.validate.validation import Progress
+
+_MOST_ROUNDS = 4
+"""One fault can hide another, so the findings are looked for again after each round."""
+
+
+def repair(
+    model: ModelSource | Graph,
+    data: Any,
+    twin: ModelSource | Graph,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    allow_16x8: bool = False,
+    finetune: bool | FineTuning = False,
+    stream: bool = False,
+    steps: int = 1,
+    feedback: Mapping[Any, Any] | None = None,
+    max_accuracy_drop: float | None = None,
+    min_sqnr: float | None = None,
+    seed: int = 0,
+    limits: Limits = DEFAULT_LIMITS,
+    progress: Progress | None = None,
+) -> Result:
+    """Mend the quantized `model`, with the help of its float `twin`.
+
+    Changes are fitted on three quarters of `data`, and kept only if they gain on the rest. If none
+    does, the result is the model as it was. The other options are as for `quantize`.
+    """
+    require_new_file(output, model, twin, data)
+    original, floats = job.as_graph(model, limits), job.as_graph(twin, limits)
+    graph = open_model(original, Routine(limits=limits))
+    if not any(
+        is_quantized(graph.main.tensors[i]) for o in graph.main.operators for i in o.outputs
+    ):
+        raise InputError(
+            f"{graph.origin} computes in float, so it has no ranges to repair; name the quantized "
+            "model first, or make one with `luci quantize`"
+        )
+    routine = job.routine_for(graph, stream, steps, feedback, limits)
+    training = job.training_for(finetune, routine)
+    samples = load_samples(data, graph, routine, "auto")
+    require_usable(samples, graph.origin, 4 * LEAST_SAMPLES)
+    fitted, held_out = split(samples, seed, in_order=stream)
+    thresholds = {"max_accuracy_drop": max_accuracy_drop, "min_sqnr": min_sqnr}
+    examiner = job.Examiner(floats, held_out, routine, thresholds, progress)
+    before = examiner.examine(graph)
+
+    work = _Repair(graph, examiner, fitted)
+    work.mend_findings()
+    for dtype in dict.fromkeys((work.dtype, "int16" if allow_16x8 else work.dtype)):
+        if not work.report().passed:
+            work.start_afresh(dtype)
+    if training:
+        work.fine_tune(training, seed)
+
+    repaired, changes, notes = work.best
+    if changes or isinstance(model, Graph) or format_of(output) not in (None, original.format):
+        content = file_content(repaired if changes else original, output)
+    else:
+        content = bytes(model_bytes(model, limits=limits))
+    report = examiner.deliver(content, output)
+    notes = [*interface_notes(graph, repaired), *notes]
+    if not changes:
+        notes.append("No change gained on the held-out samples, so the model is as it was.")
+    if not report.passed and not (allow_16x8 and training):
+        notes.append("It still fails. --allow-16x8 and --finetune let repair go further.")
+    return Result(content, report, changes, notes, before)
+
+
+class _Repair:
+    """Each change is chosen on the fitted samples and then has to gain on the held-out ones."""
+
+    def __init__(self, graph: Graph, examiner: job.Examiner, fitted: Samples) -> None:
+        self.original, self.examiner, self.fitted = graph, examiner, fitted
+        self.routine = routine = examiner.routine
+        self.task = find_task(graph, fitted.labels, routine)
+        twin = open_model(examiner.twin, routine)
+        fused = fuse_resolved(twin, routine.limits).graph
+        match = match_twin(graph, make_shadow(graph), fused, fitted, routine)
+        self.shadow, self.twin = match.shadow, twin.copy()
+        for side in ("inputs", "outputs"):
+            order = map(getattr(fused.main, side).index, getattr(match.twin.main, side))
+            setattr(self.twin.main, side, [getattr(twin.main, side)[n] for n in order])
+        self.fit = search_judge(self.twin, fitted, self.task, routine)
+        self.held_out = Judge(self.twin, examiner.samples, self.task, routine)
+        ideal = {i: t.data for i, t in enumerate(self.shadow.main.tensors) if t.data is not None}
+        survey = take_survey(self.shadow, fitted, routine)
+        self.draft = Draft.of(graph.copy(), survey, ideal, job.fed_back(graph, routine))
+        self.source: FloatModel | None = None
+        """What the draft was made from, if not from the model."""
+        self.graph, self.changes = graph, list[Change]()
+        self.measure = self.first = self.held_out.measure(graph)
+        self.best: tuple[Graph, list[Change], list[str]] = graph, [], []
+        """The last graph that is no worse than the original, with its changes and notes."""
+        self._report: Report | None = None
+        types = [graph.main.tensors[index].dtype for index in self.draft.groups]
+        is_wide = "int16" in types and not {"int8", "uint8"} & {*types}
+        self.dtype = "int16" if is_wide else "int8"
+        self.has_fused_gru = any(op.kind == gru.KIND for op in graph.main.operators)
+
+    def report(self) -> Report:
+        """The present graph's validation on the fitted samples."""
+        if self._report is None:
+            self._report = replace(self.examiner, samples=self.fitted).examine(self.graph)
+        return self._report
+
+    def propose(self, kind: str, message: str, draft: Draft, source: FloatModel | None) -> bool:
+        graph, notes = draft.graph, []
+        if source:
+            graph = with_interface_of(self.original, source.finish(draft, self.has_fused_gru))
+            dtype = draft.graph.main.tensors[next(iter(draft.groups))].dtype
+            notes = source.notes(dtype, self.has_fused_gru)
+        measure = self.held_out.measure(graph)
+        if not (measure.improves_on if kind == "finetuning" else measure.beats)(self.measure):
+            return False
+        self.changes.append(Change.between(kind, message, self.measure, measure))
+        self.draft, self.graph, self.measure, self.source = draft, graph, measure, source
+        self._report = None
+        if measure.improves_on(self.first):
+            self.best = graph, [*self.changes], notes
+        return True
+
+    def mend_findings(self) -> None:
+        has_failed = not self.report().passed
+        for _ in range(_MOST_ROUNDS):
+            count = len(self.changes)
+            for finding in self.report().findings:
+                if mended := mend(finding, self.draft, self.shadow, self.fit):
+                    self.propose(finding.kind, mended[1], mended[0], None)
+            if len(self.changes) == count:
+                break
+        if has_failed:
+            ends = [*self.graph.main.inputs, *self.graph.main.outputs]
+            tuned = Search(self.draft, self.fit).tune(ends, self.examiner.progress)
+            message = "chose the inner ranges and the rounding by their error, and corrected biases"
+            self.propose("tuning", message, tuned, None)
+
+    def start_afresh(self, dtype: str) -> None:
+        """Quantize the twin, where no edit of the model is enough."""
+        try:
+            source = FloatModel.of(self.twin, self.routine.limits)
+        except UnsupportedError:
+            return
+        shapes = [
+            [main.tensors[i].shape for i in (*main.inputs, *main.outputs)]
+            for main in (source.graph.main, self.original.main)
+        ]
+        if shapes[0] != shapes[1]:
+            return
+        draft = source.search(dtype, self.fitted, self.task, self.routine).tune(
+            progress=self.examiner.progress
+        )
+        if dtype == self.dtype:
+            self.propose("requantized", "quantized the float model anew", draft, source)
+        else:
+            self.propose("int16x8", "quantized the float model anew, in 16x8 inside", draft, source)
+
+    def fine_tune(self, training: FineTuning, seed: int) -> None:
+        progress = self.examiner.progress
+        trained, message = fine_tune(
+            self.draft, self.twin, self.fitted, self.task, self.routine, training, seed, progress
+        )
+        self.propose("finetuning", message, trained, self.source)

@@ -1,0 +1,36 @@
+"""Rounds weights so that their errors cancel on the data."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from luci_py.graph import Array
+
+_DAMPING = 0.01
+LARGEST_WEIGHT = 127
+
+
+def round_together(weights: Array, steps: Array, moments: Array) -> tuple[Array, Array]:
+    """The raw values of `weights` [rows, depth], and what to add to each row's bias.
+
+    Columns are rounded one at a time, and each one's error is made up for, by least squares, in
+    the columns that are left and in the bias (Frantar et al., "GPTQ", 2022). `steps` is shaped like
+    `weights`. `moments` is as in `Survey`; without its last row and column, there is no bias.
+    """
+    depth, power = weights.shape[1], np.diag(moments)
+    # Few samples give chance correlations, which must not be relied on.
+    damping = _DAMPING + depth / max(float(moments[-1, -1]), 1.0)
+    damped = moments + np.diag(damping * power + 1e-6 * power.mean() + 1e-30)
+    # The coarsest columns go first, while there are many left to make up for them.
+    harm = power[:depth] * (steps**2).mean(axis=0)
+    is_clipped = (np.abs(weights) > (LARGEST_WEIGHT + 1) * steps).any(axis=0)
+    order = np.concatenate([np.lexsort((-harm, ~is_clipped)), np.arange(depth, len(moments))])
+    spread = np.linalg.cholesky(np.linalg.inv(damped[np.ix_(order, order)]))
+    left = np.hstack([weights, np.zeros((len(weights), 1))])[:, order].T.copy()
+    raw = np.zeros(weights.shape)
+    for n, column in enumerate(order[:depth]):
+        step = steps[:, column]
+        raw[:, column] = np.rint(left[n] / step).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT)
+        error = (left[n] - raw[:, column] * step) / spread[n, n]
+        left[n + 1 :] -= spread[n + 1 :, n, None] * error
+    return raw, left[depth] if len(left) > depth else np.zeros(len(weights))

@@ -1,0 +1,170 @@
+"""What TFLite Micro's integer operators ask of their operands."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from luci_py.graph import ABSENT, Operator, Quantization, Subgraph, Tensor
+from luci_py.ops import gru_operands as gru
+from luci_py.ops import lstm_operands as lstm
+from luci_py.validate.shadow import LSTM, is_quantized
+
+MOVES = frozenset(
+    "BATCH_TO_SPACE_ND BROADCAST_TO CONCATENATION DEPTH_TO_SPACE EXPAND_DIMS GATHER GATHER_ND "
+    "MIRROR_PAD PACK PAD PADV2 RESHAPE RESIZE_NEAREST_NEIGHBOR REVERSE_V2 SLICE SPACE_TO_BATCH_ND "
+    "SPACE_TO_DEPTH SPLIT SPLIT_V SQUEEZE STRIDED_SLICE TRANSPOSE UNPACK".split()
+)
+"""They copy raw values."""
+ONE_SCALE = MOVES | frozenset(
+    "AVERAGE_POOL_2D MAXIMUM MAX_POOL_2D MINIMUM REDUCE_MAX REDUCE_MIN RELU6 "
+    "RESIZE_BILINEAR".split()
+)
+"""Their inputs and outputs share one quantization."""
+_RESCALING = frozenset(
+    "ABS ADD ARG_MAX ARG_MIN BATCH_MATMUL ELU HARD_SWISH LEAKY_RELU MEAN MUL PRELU RELU RSQRT "
+    "SQUARED_DIFFERENCE SUB SUM".split()
+)
+_FIXED_OUTPUTS = {
+    "LOGISTIC": (2**-8, -128),
+    "SOFTMAX": (2**-8, -128),
+    "TANH": (2**-7, 0),
+    "L2_NORMALIZATION": (2**-7, 0),
+    "LOG_SOFTMAX": (2**-4, 127),
+}
+_FILTERS = {
+    "FULLY_CONNECTED": (0, 2, 0),
+    "CONV_2D": (0, 2, 0),
+    "DEPTHWISE_CONV_2D": (0, 2, 3),
+    "TRANSPOSE_CONV": (2, 3, 0),
+}
+"""The positions of the input and the bias, and the filter's axis of output channels."""
+RECURRENT = (LSTM, gru.KIND)
+HAS_INTEGER_FORM = ONE_SCALE | _RESCALING | {*_FIXED_OUTPUTS, *_FILTERS, *RECURRENT}
+ONLY_INT8 = frozenset(
+    "ARG_MAX ARG_MIN BATCH_TO_SPACE_ND DEPTH_TO_SPACE ELU GATHER GATHER_ND HARD_SWISH "
+    "L2_NORMALIZATION LOG_SOFTMAX MIRROR_PAD PRELU REDUCE_MAX REDUCE_MIN RESIZE_BILINEAR RSQRT "
+    "SPACE_TO_BATCH_ND SPACE_TO_DEPTH".split()
+)
+_VERSIONS = {
+    **dict.fromkeys(("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "HARD_SWISH", "PRELU", "ELU"), (1, 1)),
+    **dict.fromkeys(("GATHER_ND", "MIRROR_PAD", "QUANTIZE", LSTM, gru.KIND), (1, 1)),
+    **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "REVERSE_V2"), (3, 3)),
+    "FULLY_CONNECTED": (4, 7),
+    "TRANSPOSE_CONV": (3, 3),
+    "ADD": (2, 4),
+    "SUB": (2, 5),
+}
+"""The least for int8 and for int16, where that is not 2."""
+
+
+def set_version(op: Operator, dtype: str) -> None:
+    """Mark `op` as one that computes in `dtype`."""
+    op.version = max(op.version, _VERSIONS.get(op.kind, (2, 2))[dtype == "int16"])
+    if op.kind in ("ADD", "SUB") and dtype == "int16":
+        op.options["pot_scale_int16"] = False
+
+
+def fixed_output(op: Operator, dtype: str) -> Quantization | None:
+    """The quantization that the kernel of `op` writes, if it leaves no choice."""
+    if op.kind not in _FIXED_OUTPUTS:
+        return None
+    return Quantization.of(*(_FIXED_OUTPUTS[op.kind] if dtype == "int8" else (2**-15, 0)))
+
+
+def is_real(tensor: Tensor) -> bool:
+    """Whether it holds real numbers, in float or quantized."""
+    return tensor.dtype == "float32" or is_quantized(tensor)
+
+
+@dataclass(frozen=True)
+class Product:
+    """A sum of matrix products and a bias. Each field is a tensor's index."""
+
+    output: int
+    """Of the operator."""
+    source: int
+    """What the first of `weights` multiplies."""
+    weights: tuple[int, ...]
+    bias: int
+    axis: int | None
+    """Along which the weights may have scales; None for one scale."""
+
+
+def products(main: Subgraph, op: Operator) -> list[Product]:
+    """Those of `op`. A gate of an LSTM is one, with input weights and recurrent weights."""
+    operands, output = [*op.inputs, *[ABSENT] * 24], op.outputs[0] if op.outputs else ABSENT
+    found = []
+    if op.kind in _FILTERS:
+        source, bias, axis = _FILTERS[op.kind]
+        found = [Product(output, operands[source], (operands[1],), operands[bias], axis)]
+    elif op.kind == LSTM and is_plain_lstm(op):
+        gates = zip(lstm.INPUT_WEIGHTS, lstm.RECURRENT_WEIGHTS, lstm.BIASES, strict=True)
+        found = [
+            Product(output, operands[0], (operands[w], operands[r]), operands[b], None)
+            for w, r, b in gates
+        ]
+    elif op.kind == gru.KIND:
+        halves = (
+            (operands[0], gru.INPUT_WEIGHTS, gru.BIAS),
+            (output, gru.RECURRENT_WEIGHTS, gru.CANDIDATE_BIAS),
+        )
+        found = [Product(output, x, (operands[w],), operands[b], 0) for x, w, b in halves]
+    constants = (main.tensors[i] for p in found for i in (*p.weights, p.bias) if i != ABSENT)
+    return found if all(tensor.data is not None for tensor in constants) else []
+
+
+def has_weights(op: Operator) -> bool:
+    """Whether `op` is of a kind that has products."""
+    return op.kind in _FILTERS or op.kind in RECURRENT
+
+
+def is_plain_lstm(op: Operator) -> bool:
+    """Whether it has four gates and no peephole, projection or layer norm."""
+    present = {position for position, index in enumerate(op.inputs) if index != ABSENT}
+    return present == {*range(9), *lstm.BIASES, lstm.HIDDEN_STATE, lstm.CELL_STATE}
+
+
+@dataclass(frozen=True)
+class Group:
+    """Tensors that must share one quantization."""
+
+    members: tuple[int, ...]
+    is_fixed: bool
+    """Some kernel leaves no choice of it, or it is not known to."""
+
+
+def find_groups(main: Subgraph, ties: Iterable[tuple[int, int]] = ()) -> dict[int, Group]:
+    """By tensor, for all quantized ones but weights, biases and int16 state."""
+    members: dict[int, list[int]] = {}
+    fixed: set[int] = set()
+
+    def join(*indices: int) -> None:
+        lists = {id(m): m for m in (members.setdefault(i, [i]) for i in indices)}
+        if lists:
+            largest, *others = sorted(lists.values(), key=len, reverse=True)
+            for other in others:
+                largest += other
+                members.update(dict.fromkeys(other, largest))
+
+    for op in main.operators:
+        own = products(main, op)
+        used = [own[0].source] if own else [i for i in op.inputs if i != ABSENT]
+        operands = [i for i in (*used, *op.outputs) if is_quantized(main.tensors[i])]
+        for index in operands:
+            join(index)
+        is_known = own if has_weights(op) else op.kind in HAS_INTEGER_FORM
+        if op.kind in ONE_SCALE:
+            join(*operands)
+        elif op.kind == LSTM and own and operands:
+            join(op.outputs[0], op.inputs[lstm.HIDDEN_STATE], *op.intermediates[4:])
+        elif op.kind in _FIXED_OUTPUTS:
+            fixed.update(op.outputs)
+        elif not is_known and op.kind not in ("QUANTIZE", "DEQUANTIZE"):
+            fixed.update(operands)
+    for pair in ties:
+        if len({main.tensors[i].dtype for i in pair}) == 1 and all(i in members for i in pair):
+            join(*pair)
+    distinct = {id(m): m for m in members.values()}.values()
+    groups = [Group(tuple(sorted(m)), not fixed.isdisjoint(m)) for m in distinct]
+    return {index: group for group in groups for index in group.members}

@@ -1,0 +1,105 @@
+"""What the float model's tensors hold on the calibration samples."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from luci_py.errors import InputError
+from luci_py.graph import Array, Graph, Operator, Subgraph
+from luci_py.ops import lstm_operands as lstm
+from luci_py.validate.results import Range
+from luci_py.validate.runner import Routine, Runner
+from luci_py.validate.samples import Samples
+from luci_py.validate.shadow import LSTM
+from luci_py.validate.tracing import by_time, traced_lstms
+
+_KEPT_VALUES = 20_000
+_DEEPEST_PRODUCT = 1024
+_CELL_RECORD = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """Keyed by tensor index; an operator goes by its output."""
+
+    values: dict[int, Array]
+    """A random choice of a tensor's values, with its least and its greatest among them."""
+    moments: dict[int, Array]
+    """The sum of v v^T, where v is what a row of weights multiplies, followed by 1."""
+    means: dict[int, Array]
+    """Of each input channel of a convolution."""
+
+    def range(self, tensors: Iterable[int], tail: float = 0.0) -> Range:
+        """Holds 0 and the values of all `tensors`, but for the share `tail` at each end."""
+        found = (self.values[i] for i in tensors if i in self.values)
+        ends = np.array([(0.0, 0.0), *(np.quantile(v, (tail, 1 - tail)) for v in found)])
+        return float(ends.min()), float(ends.max())
+
+
+def take_survey(graph: Graph, samples: Samples, routine: Routine) -> Survey:
+    """Run the resolved float `graph` over all the samples."""
+    main, rng = graph.main, np.random.default_rng(0)
+    runner = Runner(graph, routine, keep_tensors=True, trace=True)
+    computed = dict.fromkeys([*main.inputs, *(i for op in main.operators for i in op.outputs)])
+    kept = runner.plan.kept
+    indices = [i for i in computed if (0, i) in kept and _is_float(main, i)]
+    lstms = traced_lstms(main, runner.plan)
+    slots = [*(kept[0, i] for i in indices), *(runner.plan.traces[n] for n in lstms)]
+    parts: dict[int, list[Array]] = defaultdict(list)
+    survey = Survey({}, {}, {})
+    for chunk in samples.chunks(sum(slot.nbytes // 4 for slot in slots)):
+        results = runner.run(chunk.real(), slots)
+        seen = dict(zip(indices, results, strict=False))
+        for op, records in zip(lstms.values(), results[len(indices) :], strict=True):
+            seen[op.inputs[lstm.CELL_STATE]] = by_time(records, op)[..., _CELL_RECORD, :]
+        share = len(chunk) / len(samples)
+        for index, array in seen.items():
+            ends = np.array([array.min(), array.max()])
+            _require_finite(ends, graph, index)
+            count = min(array.size, int(_KEPT_VALUES * share) + 1)
+            parts[index] += [ends, array.flat[rng.integers(array.size, size=count)]]
+        for op in main.operators:
+            if op.inputs and op.inputs[0] in seen and op.outputs and op.outputs[0] in seen:
+                _add_moments(survey, main, op, seen, share)
+    survey.values.update({index: np.concatenate(arrays) for index, arrays in parts.items()})
+    for index in {i for op in main.operators for i in op.inputs if i >= 0} - {*survey.values}:
+        if (data := main.tensors[index].data) is not None and _is_float(main, index):
+            survey.values[index] = data.ravel()
+    return survey
+
+
+def _is_float(main: Subgraph, index: int) -> bool:
+    return main.tensors[index].dtype == "float32" and main.tensors[index].size > 0
+
+
+def _require_finite(ends: Array, graph: Graph, index: int) -> None:
+    if not np.isfinite(ends).all():
+        raise InputError(
+            f"{graph.origin}: tensor {index} ({graph.main.tensors[index].name[:80]!r}) becomes NaN "
+            "or infinite on this data, so no range can hold it; check the data and the weights"
+        )
+
+
+def _add_moments(
+    survey: Survey, main: Subgraph, op: Operator, seen: dict[int, Array], share: float
+) -> None:
+    x, key = seen[op.inputs[0]], op.outputs[0]
+    if op.kind in ("CONV_2D", "DEPTHWISE_CONV_2D"):
+        mean = x.reshape(-1, x.shape[-1]).mean(axis=0, dtype=np.float64)
+        survey.means[key] = survey.means.get(key, 0) + share * mean
+        return
+    if op.kind == "FULLY_CONNECTED":
+        rows = x.reshape(-1, main.tensors[op.inputs[1]].shape[-1])
+    elif op.kind == LSTM:
+        x, hidden = (by_time(a[..., None, :], op)[..., 0, :] for a in (x, seen[key]))
+        before = np.concatenate([np.zeros_like(hidden[:, :, :1]), hidden[:, :, :-1]], axis=2)
+        rows = np.concatenate([x, before], axis=-1).reshape(-1, x.shape[-1] + hidden.shape[-1])
+    else:
+        return
+    if rows.shape[1] <= _DEEPEST_PRODUCT:
+        rows = np.hstack([rows, np.ones((len(rows), 1))])
+        survey.moments[key] = survey.moments.get(key, 0) + rows.T @ rows
