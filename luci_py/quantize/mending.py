@@ -87,7 +87,7 @@ def _range_change(old: Draft, new: Draft, group: Group, index: int, name: str) -
         return (
             f"gave {name} and the tensors that share its raw values one range, {span(after.range)}"
         )
-    return f"changed the range of {name} from {span(before.range)} to {span(after.range)}"
+    return f"changed the range of {name} from ({span(before.range)}) to ({span(after.range)})"
 
 
 def interface_notes(old: Graph, new: Graph) -> list[str]:

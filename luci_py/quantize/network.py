@@ -16,7 +16,6 @@ from luci_py.quantize.gradients import Backward, Forward, Parameters, forward_of
 from luci_py.quantize.rules import is_real
 from luci_py.validate.grids import grid_of
 
-
 _Tape = list[tuple[Backward, list[Array]]]
 
 

@@ -8,22 +8,27 @@ from dataclasses import dataclass
 from luci_py.graph import ABSENT, Operator, Quantization, Subgraph, Tensor
 from luci_py.ops import gru_operands as gru
 from luci_py.ops import lstm_operands as lstm
+from luci_py.validate.grids import grid_of
 from luci_py.validate.shadow import LSTM, is_quantized
 
-MOVES = frozenset(
+
+def _kinds(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+MOVES = _kinds(
     "BATCH_TO_SPACE_ND BROADCAST_TO CONCATENATION DEPTH_TO_SPACE EXPAND_DIMS GATHER GATHER_ND "
     "MIRROR_PAD PACK PAD PADV2 RESHAPE RESIZE_NEAREST_NEIGHBOR REVERSE_V2 SLICE SPACE_TO_BATCH_ND "
-    "SPACE_TO_DEPTH SPLIT SPLIT_V SQUEEZE STRIDED_SLICE TRANSPOSE UNPACK".split()
+    "SPACE_TO_DEPTH SPLIT SPLIT_V SQUEEZE STRIDED_SLICE TRANSPOSE UNPACK"
 )
 """They copy raw values."""
-ONE_SCALE = MOVES | frozenset(
-    "AVERAGE_POOL_2D MAXIMUM MAX_POOL_2D MINIMUM REDUCE_MAX REDUCE_MIN RELU6 "
-    "RESIZE_BILINEAR".split()
+ONE_SCALE = MOVES | _kinds(
+    "AVERAGE_POOL_2D MAXIMUM MAX_POOL_2D MINIMUM REDUCE_MAX REDUCE_MIN RELU6 RESIZE_BILINEAR"
 )
 """Their inputs and outputs share one quantization."""
-_RESCALING = frozenset(
+_RESCALING = _kinds(
     "ABS ADD ARG_MAX ARG_MIN BATCH_MATMUL ELU HARD_SWISH LEAKY_RELU MEAN MUL PRELU RELU RSQRT "
-    "SQUARED_DIFFERENCE SUB SUM".split()
+    "SQUARED_DIFFERENCE SUB SUM"
 )
 _FIXED_OUTPUTS = {
     "LOGISTIC": (2**-8, -128),
@@ -41,10 +46,10 @@ _FILTERS = {
 """The positions of the input and the bias, and the filter's axis of output channels."""
 RECURRENT = (LSTM, gru.KIND)
 HAS_INTEGER_FORM = ONE_SCALE | _RESCALING | {*_FIXED_OUTPUTS, *_FILTERS, *RECURRENT}
-ONLY_INT8 = frozenset(
+ONLY_INT8 = _kinds(
     "ARG_MAX ARG_MIN BATCH_TO_SPACE_ND DEPTH_TO_SPACE ELU GATHER GATHER_ND HARD_SWISH "
     "L2_NORMALIZATION LOG_SOFTMAX MIRROR_PAD PRELU REDUCE_MAX REDUCE_MIN RESIZE_BILINEAR RSQRT "
-    "SPACE_TO_BATCH_ND SPACE_TO_DEPTH".split()
+    "SPACE_TO_BATCH_ND SPACE_TO_DEPTH"
 )
 _VERSIONS = {
     **dict.fromkeys(("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "HARD_SWISH", "PRELU", "ELU"), (1, 1)),
@@ -162,6 +167,7 @@ def find_groups(main: Subgraph, ties: Iterable[tuple[int, int]] = ()) -> dict[in
             fixed.update(op.outputs)
         elif not is_known and op.kind not in ("QUANTIZE", "DEQUANTIZE"):
             fixed.update(operands)
+    fixed.update(i for i in members if grid_of(main.tensors[i]) is None)
     for pair in ties:
         if len({main.tensors[i].dtype for i in pair}) == 1 and all(i in members for i in pair):
             join(*pair)

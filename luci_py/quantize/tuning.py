@@ -14,7 +14,7 @@ from luci_py.ops import lstm_operands as lstm
 from luci_py.quantize.draft import CELL_EXPONENTS, Draft, cell_exponent
 from luci_py.quantize.judge import Judge, work_per_sample
 from luci_py.quantize.rules import Group
-from luci_py.validate.grids import grid_of
+from luci_py.validate.grids import Grid, grid_of
 from luci_py.validate.runner import Routine, Runner
 from luci_py.validate.samples import Samples
 from luci_py.validate.scoring import Task
@@ -103,18 +103,16 @@ class Search:
         self.offer(candidates())
 
     def narrow(self, group: Group) -> None:
-        """Cut the tails off a range, then pull each end in for as long as that helps."""
+        """Try the whole range and some without tails, then pull each end in while that helps."""
         low, high = self.draft.survey.range(group.members)
         cuts = [self.draft.survey.range(group.members, tail) for tail in _TAILS]
-        self.offer(
-            self.draft.copy().set_range(group, *cut)
-            for cut in cuts
-            if 1.25 * (cut[1] - cut[0]) < high - low
-        )
+        cuts = [cut for cut in cuts if 1.25 * (cut[1] - cut[0]) < high - low]
+        whole = self.draft.copy().set_range(group, low, high)
+        is_new = _grid(whole, group) != _grid(self.draft, group)
+        self.offer([whole] * is_new + [self.draft.copy().set_range(group, *cut) for cut in cuts])
         for factors in ((0.8, 1.0), (1.0, 0.8)):
             for _ in range(6):
-                grid = grid_of(self.draft.graph.main.tensors[group.members[0]])
-                assert grid is not None
+                grid = _grid(self.draft, group)
                 low, high = grid.low * factors[0], grid.high * factors[1]
                 if high - low > 0.97 * (grid.high - grid.low):
                     break
@@ -126,6 +124,12 @@ class Search:
         widest = cell_exponent(max(map(abs, self.draft.survey.range([cell]))))
         exponents = [e for e in (widest, widest - 1) if e in CELL_EXPONENTS]
         self.offer(self.draft.copy().set_cell(cell, exponent, clip) for exponent in exponents)
+
+
+def _grid(draft: Draft, group: Group) -> Grid:
+    grid = grid_of(draft.graph.main.tensors[group.members[0]])
+    assert grid is not None
+    return grid
 
 
 def _stretch(draft: Draft, index: int) -> float:
