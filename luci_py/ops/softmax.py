@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from luci_py.ops.pointwise import (
 )
 from luci_py.ops.registry import footprint, operator
 from luci_py.ops.scaling import quantization_of, split_multiplier
+from luci_py.ops.tables import curve
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.native import Struct, lib
 from luci_py.plan.steps import Params, constant
@@ -56,30 +56,11 @@ def exp_table(step: float) -> Params:
     return {"exps": constant(table.astype(np.uint32)), "last_exp": table.size - 1}
 
 
-def _curve(function: Callable[[Array], Array], width: float, zero_point: int) -> Array:
-    """TFLite's int16 table of a function, in its float32 arithmetic.
-
-    Each point is moved by half the error that interpolation would make midway to the next.
-    """
-    f32 = np.float32
-    low, high = f32(width) / f32(65535) * (np.array([-32768, 32767], f32) - f32(zero_point))
-    unit = f32(2) / f32(65535)
-    gain = f32(65536) / (unit * f32(32767) - unit * f32(-32768))
-    step = (high - low) / f32(512)
-    x = low + np.arange(513, dtype=f32) * step
-    exact = function(x) * gain
-    points = q31.round_away(exact[:-1])
-    midway = q31.round_away(function(x[:-1] + step / f32(2)) * gain)
-    error = q31.round_away((exact[1:] + points) / f32(2)) - midway
-    last = q31.round_away(function(np.array([high])) * gain)
-    curve = np.append(points - q31.round_away(error / f32(2)), last)
-    return np.asarray(np.clip(curve, -32768, 32767), np.int16)
-
-
 @functools.cache
 def _curves() -> tuple[Array, Array]:
-    exps = _curve(lambda x: np.exp(x.astype(float)).astype(np.float32), 10, 32767)
-    return exps, _curve(lambda x: 1 / (1 + x), 1, -32768)
+    steps = np.array([10, 1, 2], np.float32) / np.float32(65535)
+    exps = curve(np.exp, (steps[0], 32767), steps[2])
+    return exps, curve(lambda x: 1 / (1 + x.astype(np.float32)), (steps[1], -32768), steps[2])
 
 
 def _softmax_shapes(node: Node) -> list[Shape]:

@@ -1,4 +1,4 @@
-"""Every function of an 8-bit tensor is a table of 256 bytes, made when compiling."""
+"""Functions as tables, made when compiling: 256 bytes for 8 bits, and a curve for int16."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from luci_py.ops.q31 import round_away
 from luci_py.ops.registry import footprint
 from luci_py.ops.scaling import quantization_of
 from luci_py.plan.footprint import Footprint
-from luci_py.plan.native import Struct
+from luci_py.plan.native import Struct, lib
 from luci_py.plan.steps import constant
 
 _BYTES = np.arange(256, dtype=np.uint8)
@@ -47,6 +47,47 @@ def emit_real_table(node: Lowering, function: Callable[[Array], Array]) -> None:
             np.float32(1) / np.float32(scale)
         )
         emit_table(node, np.nan_to_num(round_away(steps)) + zero_point)
+
+
+def curve(function: Callable[[Array], Array], source: tuple[float, int], unit: float) -> Array:
+    """TFLite's int16 table of a function of doubles, in its float32 arithmetic.
+
+    `source` is the input's scale and zero point, and `unit` the output's scale. Each point is
+    moved by half the error that interpolation would make midway to the next.
+    """
+    f32 = np.float32
+    low, high = f32(source[0]) * (np.array([-32768, 32767], f32) - f32(source[1]))
+    gain = f32(65536) / (f32(unit) * f32(32767) - f32(unit) * f32(-32768))
+
+    def steps_at(x: Array) -> Array:
+        # Far beyond saturation, but finite.
+        return np.asarray(np.clip(function(x.astype(float)).astype(f32) * gain, -1e30, 1e30), f32)
+
+    step = (high - low) / f32(512)
+    x = low + np.arange(513, dtype=f32) * step
+    exact = steps_at(x)
+    points = round_away(exact[:-1])
+    midway = round_away(steps_at(x[:-1] + step / f32(2)))
+    error = round_away((exact[1:] + points) / f32(2)) - midway
+    table = np.append(points - round_away(error / f32(2)), round_away(steps_at(np.array([high]))))
+    return np.asarray(np.clip(np.nan_to_num(table), -32768, 32767), np.int16)
+
+
+def emit_curve(node: Lowering, function: Callable[[Array], Array]) -> None:
+    """Map an int16 input through a function of doubles."""
+    source, output = node.input(), node.output()
+    if source.zero_point or output.zero_point:
+        node.unsupported("its int16 input and output need zero points of 0")
+    with np.errstate(all="ignore"):
+        table = curve(function, quantization_of(source), quantization_of(output)[0])
+    ends = {"input": node.ref(source), "output": node.ref(output), "count": output.size}
+    node.emit("curve_s16", table=constant(table), **ends)
+
+
+@footprint("curve_s16")
+def _curve_footprint(f: Footprint, p: Struct) -> None:
+    f.read(p.table, lib.PAL_CURVE_POINTS, 2)
+    touch_items(f, p, p.count, 2, 2)
 
 
 @footprint("flip_sign_u8")

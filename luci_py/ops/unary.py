@@ -14,7 +14,7 @@ from luci_py.ops.node import Lowering
 from luci_py.ops.pointwise import same_type_and_shape, touch_items
 from luci_py.ops.registry import footprint, operator
 from luci_py.ops.scaling import SUFFIX, quantization_of, split_multiplier
-from luci_py.ops.tables import emit_real_table, emit_table, every_step
+from luci_py.ops.tables import emit_curve, emit_real_table, emit_table, every_step
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.native import Struct, lib
 
@@ -34,7 +34,14 @@ def emit_float_unary(node: Lowering, name: str, **params: float) -> None:
     node.emit(f"{name}_f32", input=source, output=node.ref(output), count=output.size, **params)
 
 
-@operator("ELU", "EXP", "GELU", "LOG", shapes=same_type_and_shape, types="float32 int8")
+@operator("ELU", shapes=same_type_and_shape, types="float32 int8")
+@operator("EXP", "LOG", shapes=same_type_and_shape, types="float32 int8 int16")
+@operator(
+    "GELU",
+    shapes=same_type_and_shape,
+    types="float32 int8 int16",
+    notes="An int16 result may be one step from LiteRT's, whose table has float32 rounding errors.",
+)
 @operator("CEIL", "FLOOR", "ROUND", shapes=same_type_and_shape, types="float32")
 @operator("COS", "SIN", "SQRT", "SQUARE", shapes=same_type_and_shape, types="float32")
 def _lower_function(node: Lowering) -> None:
@@ -42,8 +49,12 @@ def _lower_function(node: Lowering) -> None:
     name = "gelu_tanh" if is_approximate else node.kind.lower()
     if node.input().dtype == "float32":
         emit_float_unary(node, name)
-    else:
+    elif node.input().dtype == "int8":
         emit_real_table(node, _FUNCTIONS[name])
+    elif name == "log":
+        emit_curve(node, lambda x: np.where(x > 0, np.log(x), -32768 * node.output().scale))
+    else:
+        emit_curve(node, _FUNCTIONS[name])
 
 
 @operator("NEG", shapes=same_type_and_shape, types="float32 int32 int64")
@@ -60,13 +71,18 @@ def _lower_neg(node: Lowering) -> None:
 @operator(
     "RSQRT",
     shapes=same_type_and_shape,
-    types="float32 int8",
-    notes="An int8 input below its zero point is an error, and one at it saturates.",
+    types="float32 int8 int16",
+    notes="An int8 input below its zero point is an error, and one at it saturates. An int16 input "
+    "that is not positive saturates.",
 )
 def _lower_rsqrt(node: Lowering) -> None:
     source = node.input()
     if source.dtype == "float32":
         emit_float_unary(node, "rsqrt")
+        return
+    if source.dtype == "int16":
+        top = 32767 * node.output().scale
+        emit_curve(node, lambda x: np.where(x > 0, 1 / np.sqrt(x.astype(np.float32)), top))
         return
     steps, (scale, zero_point) = every_step(source), quantization_of(node.output())
     multiplier = split_multiplier(2.0**-20 / (math.sqrt(source.scale) * scale))

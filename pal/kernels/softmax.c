@@ -1,5 +1,6 @@
 #include "kernels/softmax.h"
 
+#include "curve.h"
 #include "portable/softmax.h"
 
 PAL_KERNEL pal_softmax_s8(const PalMemory *memory, const PalSoftmaxParams *p) {
@@ -9,12 +10,6 @@ PAL_KERNEL pal_softmax_s8(const PalMemory *memory, const PalSoftmaxParams *p) {
     PAL_LOOP_SOFTMAX_S8(input + at, output + at * p->output_bytes, pal_in(memory, p->exps), p);
   }
   return PAL_OK;
-}
-
-PAL_INLINE int16_t pal_on_curve(const int16_t *curve, int32_t value) {
-  const int32_t x = pal_saturate_s16(value);
-  const int16_t *point = curve + 256 + (x >> 7);
-  return (int16_t)(point[0] + (((point[1] - point[0]) * (x & 127) + 64) >> 7));
 }
 
 PAL_KERNEL pal_softmax_s16(const PalMemory *memory, const PalSoftmaxWideParams *p) {

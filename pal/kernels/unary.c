@@ -1,5 +1,6 @@
 #include "kernels/unary.h"
 
+#include "curve.h"
 #include "map_kernel.h"
 #include "portable/lookup.h"
 #include "portable/sigmoid.h"
@@ -8,6 +9,13 @@
 PAL_KERNEL pal_lookup_u8(const PalMemory *memory, const PalLookupParams *p) {
   PAL_LOOP_LOOKUP_U8(pal_in(memory, p->input), pal_out(memory, p->output), p->count,
                      pal_in(memory, p->table));
+  return PAL_OK;
+}
+
+PAL_KERNEL pal_curve_s16(const PalMemory *memory, const PalLookupParams *p) {
+  const int16_t *input = pal_in(memory, p->input), *curve = pal_in(memory, p->table);
+  int16_t *output = pal_out(memory, p->output);
+  for (int32_t i = 0; i < p->count; ++i) output[i] = pal_on_curve(curve, input[i]);
   return PAL_OK;
 }
 

@@ -7,7 +7,7 @@
 typedef struct {
   PalRef input, output;
   int32_t count;
-  PalRef table; /* 256 bytes, by the input's bits as an unsigned number */
+  PalRef table; /* 256 bytes, by the input's bits as an unsigned number; or a curve */
 } PalLookupParams;
 
 typedef struct {
@@ -37,6 +37,7 @@ typedef struct {
 } PalSquashParams;
 
 PAL_KERNEL pal_lookup_u8(const PalMemory *memory, const PalLookupParams *p);
+PAL_KERNEL pal_curve_s16(const PalMemory *memory, const PalLookupParams *p);
 /* Between uint8 and int8, whose zero points are 128 apart. */
 PAL_KERNEL pal_flip_sign_u8(const PalMemory *memory, const PalFlipSignParams *p);
 PAL_KERNEL pal_requantize_s8_s16(const PalMemory *memory, const PalRequantizeParams *p);

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from luci_py import Interpreter
 from tests.support.layers import pick
 from tests.support.lstms import random_lstm_operator
 from tests.support.making import const, model, op, random_values, tensor
@@ -92,6 +93,31 @@ def test_curves(seed, dtype):
     # LiteRT's tables overflow an int32 on the way, unless the function stays moderate.
     assert_maps(rng, "EXP", dtype, lacking, keep=lambda x, z: np.minimum(x, min(z + 30, 127)))
     assert_maps(rng, "LOG", dtype, lacking, keep=not_negative)
+
+
+@covers("EXP", "LOG", "RSQRT")
+@pytest.mark.parametrize("dtype", ["int16"])
+@seeded
+def test_curves_of_int16(seed, dtype):
+    rng = np.random.default_rng(seed)
+    assert_maps(rng, "EXP", dtype, run_litert)
+    assert_maps(rng, "LOG", dtype, run_litert, keep=not_negative)
+    assert_maps(rng, "RSQRT", dtype, run_litert, keep=not_negative)
+
+
+@covers("GELU")
+@pytest.mark.parametrize("dtype", ["int16"])
+@seeded
+def test_gelu_of_int16(seed, dtype):
+    """LiteRT's table carries the rounding errors of its C library's float32 functions."""
+    rng = np.random.default_rng(seed)
+    x = every_value(rng, dtype)
+    source, output = (operand(rng, x.shape[1:], dtype) for _ in range(2))
+    content = model(op("GELU", [source], [output], approximate=bool(rng.integers(2))))
+    (expected,) = run_litert(content, [x])
+    errors = Interpreter(content).run_many(x).astype(int) - expected
+    assert np.abs(errors).max() <= 1
+    assert errors.astype(bool).mean() < 0.05
 
 
 @covers("CEIL", "COS", "FLOOR", "ROUND", "SIN", "SQRT", "SQUARE")
