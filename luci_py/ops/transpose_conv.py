@@ -14,14 +14,16 @@ import numpy as np
 
 from luci_py.graph import Quantization, Shape, Tensor
 from luci_py.ops.conv import emit_conv
+from luci_py.ops.copying import fill_params
 from luci_py.ops.node import Lowering, Node
 from luci_py.ops.registry import operator
 from luci_py.ops.views import View, copy_view, view_of
 from luci_py.ops.weights import LAYER_TYPES, Layer, layer_of, product_of
-from luci_py.plan.steps import scratch
+from luci_py.plan.steps import Ref, scratch
 from luci_py.plan.window import Window, WindowAxis
 
 _OUTPUT_SHAPE, _FILTER, _INPUT, _BIAS = range(4)
+_PHASES_FIRST = (2, 4, 0, 1, 3, 5)
 
 
 class _Axis(NamedTuple):
@@ -75,33 +77,53 @@ def _axis(node: Lowering, name: str, axis: int) -> _Axis:
     return _Axis(window, stride, skipped, size)
 
 
+def _made_at_run_time(node: Lowering, like: Tensor, shape: Shape, items: View) -> Tensor:
+    tensor = replace(like, shape=shape, data=None, is_variable=False)
+    copy_view(node, items, view_of(node, tensor, items.shape))
+    return tensor
+
+
+def _phased_filter(node: Lowering, layer: Layer, y: _Axis, x: _Axis) -> Tensor:
+    weights, phases = layer.weights, y.stride * x.stride
+    channels, height, width, depth = weights.shape
+    grid = (channels, y.window.taps, y.stride, x.window.taps, x.stride, depth)
+    padded_shape = (channels, grid[1] * grid[2], grid[3] * grid[4], depth)
+    shape = (phases * channels, y.window.taps * x.window.taps * depth)
+    nbytes = shape[0] * (shape[1] * weights.itemsize + 16)
+    node.settings.limits.check("constant_bytes", nbytes, "its filter, spread over its strides,")
+    if isinstance(values := node.value(weights), Ref):
+        place = scratch()
+        node.emit("fill", **fill_params(place, shape[0] * shape[1], 0, weights.dtype))
+        corner = View.dense(place, padded_shape, weights.itemsize).box(map(range, weights.shape))
+        copy_view(node, view_of(node, weights), corner)
+        taps = View.dense(place, grid, weights.itemsize)
+        taps = taps.cut(1, range(grid[1])[::-1]).cut(3, range(grid[3])[::-1])
+        return _made_at_run_time(node, weights, shape, taps.permuted(_PHASES_FIRST))
+    padded = np.zeros(padded_shape, weights.dtype)
+    if weights.quantization and layer.source.dtype == "uint8":
+        padded[...] = np.resize(weights.quantization.zero_points, (channels, 1, 1, 1))
+    padded[:, :height, :width] = values
+    data = padded.reshape(grid)[:, ::-1, :, ::-1].transpose(_PHASES_FIRST).reshape(shape)
+    return replace(weights, shape=shape, data=data)
+
+
+def _phased_bias(node: Lowering, bias: Tensor, phases: int) -> Tensor:
+    shape = (phases * bias.size,)
+    if isinstance(values := node.value(bias), Ref):
+        repeated = View(values, (phases, bias.size), (0, bias.itemsize), bias.itemsize)
+        return _made_at_run_time(node, bias, shape, repeated)
+    dtype = "int64" if bias.dtype == "int16" else bias.dtype
+    return Tensor(bias.name, dtype, shape, data=np.tile(values.reshape(-1), phases).astype(dtype))
+
+
 def _phased(node: Lowering, layer: Layer, y: _Axis, x: _Axis) -> Layer:
     """The layer whose channels are [phase of y, phase of x, channel]."""
-    for tensor in (layer.weights, layer.bias):
-        if tensor and (tensor.data is None or tensor.is_variable):
-            node.unsupported(f"{tensor.name!r} is known only at run time; make it constant")
-    channels, height, width, depth = layer.weights.shape
-    phases, quantization = y.stride * x.stride, layer.weights.quantization
-    grid = (channels, y.window.taps, y.stride, x.window.taps, x.stride, depth)
-    phase_depth = y.window.taps * x.window.taps * depth
-    nbytes = phases * channels * (phase_depth * layer.weights.itemsize + 16)
-    node.settings.limits.check("constant_bytes", nbytes, "its filter, spread over its strides,")
-    padded = np.zeros((channels, grid[1] * grid[2], grid[3] * grid[4], depth), layer.weights.dtype)
-    if quantization and layer.source.dtype == "uint8":
-        padded[...] = np.resize(quantization.zero_points, (channels, 1, 1, 1))
-    padded[:, :height, :width] = layer.weights.data
-    data = padded.reshape(grid)[:, ::-1, :, ::-1].transpose(2, 4, 0, 1, 3, 5)
-    data = data.reshape(phases * channels, phase_depth)
-    if quantization and quantization.scales.size > 1:
+    weights, phases = _phased_filter(node, layer, y, x), y.stride * x.stride
+    if (quantization := weights.quantization) and quantization.scales.size > 1:
         arrays = quantization.scales, quantization.zero_points
-        quantization = Quantization(np.tile(arrays[0], phases), np.tile(arrays[1], phases))
-    weights = replace(layer.weights, shape=data.shape, data=data, quantization=quantization)
-    bias = layer.bias
-    if bias is not None and bias.data is not None:
-        dtype = "int64" if bias.dtype == "int16" else bias.dtype
-        values = np.tile(bias.data.reshape(-1), phases).astype(dtype)
-        bias = Tensor(bias.name, dtype, values.shape, data=values)
-    return layer._replace(weights=weights, bias=bias, channels=len(data), depth=phase_depth)
+        weights.quantization = Quantization(np.tile(arrays[0], phases), np.tile(arrays[1], phases))
+    bias = _phased_bias(node, layer.bias, phases) if layer.bias else None
+    return Layer(layer.source, weights, bias, layer.output, *weights.shape)
 
 
 @operator(
@@ -109,7 +131,7 @@ def _phased(node: Lowering, layer: Layer, y: _Axis, x: _Axis) -> Layer:
     shapes=_shapes,
     types=LAYER_TYPES,
     typed_input=_INPUT,
-    notes="constant filter and bias; an output shape given at run time must be the declared one",
+    notes="an output shape given at run time must be the declared one",
 )
 def _lower(node: Lowering) -> None:
     layer, y, x = layer_of(node, _INPUT, _BIAS), _axis(node, "h", 1), _axis(node, "w", 2)

@@ -25,6 +25,14 @@ def test_transpose_conv(seed, dtype):
     assert_matches(random_transpose_conv(rng, dtype), rng, oracle)
 
 
+@each_type
+@seeded
+def test_transpose_conv_with_a_filter_given_at_run_time(seed, dtype):
+    rng = np.random.default_rng(seed)
+    oracle = run_litert if dtype == "float32" else run_tflm
+    assert_matches(random_transpose_conv(rng, dtype, is_constant=False), rng, oracle)
+
+
 @seeded
 def test_transpose_conv_with_an_int16_bias_and_a_shape_given_at_run_time(seed):
     rng = np.random.default_rng(seed)

@@ -175,7 +175,7 @@ def random_transpose_conv(rng, dtype, **choices):
     source, shape = activations(rng, (batches, *sizes, depth), dtype), (batches, *outputs, channels)
     choices = {"bias_dtype": "int64" if dtype == "int16" else "int32", **choices}
     weights, bias, output = operands(
-        rng, source, (channels, *taps, depth), shape, **(choices | {"is_constant": True})
+        rng, source, (channels, *taps, depth), shape, **({"is_constant": True} | choices)
     )
     inputs = [const(shape, "int32"), weights, source, *([bias] if bias else [])]
     options = {"padding": padding, "stride_h": int(strides[0]), "stride_w": int(strides[1])}
