@@ -52,6 +52,7 @@ class LiteRTFace:
         # `set_tensor` and `invoke` are timed in fractions of a microsecond, so all is at hand.
         self._turn, self._lock = session.turn, session.turn.lock
         self._main = (machine.handle, plan.main.steps.start, plan.main.steps.stop)
+        self._outputs = frozenset(slot.tensor_index for slot in plan.main.outputs)
         self._views = {key: machine.view(slot) for key, slot in plan.kept.items()}
         self._writable = {
             index: self._views[subgraph, index]
@@ -108,7 +109,7 @@ class LiteRTFace:
             turn = self._turn
             if turn.user != get_ident():
                 turn.before_invoke(get_ident())
-            turn.has_invoked = True
+            turn.has_invoked, turn.unread = True, self._outputs
             if status := _start(*self._main):
                 self._session.machine.finish(status)
         finally:
@@ -120,6 +121,8 @@ class LiteRTFace:
         with self._turn:
             if self._turn.user != get_ident():
                 self._turn.before_get(get_ident())
+            elif subgraph_index == 0:
+                self._turn.unread -= {int(tensor_index)}
             return view.copy()
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:

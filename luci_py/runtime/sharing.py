@@ -25,6 +25,8 @@ class Turn:
         self.lock = threading.Lock()
         self.user = _NOBODY
         self.has_invoked = True
+        self.unread: frozenset[int] = frozenset()
+        """The outputs of the last invoke that `user` has yet to read."""
         self._lost_inputs: set[int] = set()
         self._lost_outputs: set[int] = set()
 
@@ -42,7 +44,10 @@ class Turn:
 
     def before_set(self, thread: int, inputs: int) -> None:
         """It sets one of so many inputs."""
-        (self._lost_outputs if self.has_invoked else self._lost_inputs).add(self.user)
+        if not self.has_invoked:
+            self._lost_inputs.add(self.user)
+        elif self.unread:
+            self._lost_outputs.add(self.user)
         self._lost_outputs.discard(thread)
         if inputs == 1:
             self._lost_inputs.discard(thread)
@@ -54,7 +59,7 @@ class Turn:
         if thread in self._lost_inputs:
             self._lost_inputs.discard(thread)
             raise _shared("another thread overwrote the inputs that this one had set")
-        if self.has_invoked:
+        if self.has_invoked and self.unread:
             self._lost_outputs.add(self.user)
         self._lost_outputs.discard(thread)
         self.user = thread
@@ -69,4 +74,4 @@ class Turn:
         thread = threading.get_ident()
         if thread != self.user:
             self.before_set(thread, inputs=1)
-        self.has_invoked = True
+        self.has_invoked, self.unread = True, frozenset()

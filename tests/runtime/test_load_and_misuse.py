@@ -77,6 +77,21 @@ def test_handing_over_is_fine_but_interleaving_is_not():
             it.get_tensor(2)
 
 
+def test_a_thread_that_has_read_its_outputs_may_read_those_of_another():
+    it = adder()
+
+    def start(n):
+        it.set_tensor(0, number(n))
+        it.invoke()
+
+    with ThreadPoolExecutor(1) as other:
+        for n in (1, 10):
+            start(n)
+            assert it.get_tensor(2) == n + 1
+            other.submit(start, -n).result()
+            assert it.get_tensor(2) == 1 - n
+
+
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
 def test_multiprocessing(method):
