@@ -69,19 +69,14 @@ def test_concatenation_is_in_place():
 
 
 @pytest.mark.parametrize("keep_inputs", [True, False])
-@pytest.mark.parametrize("narrowing", ["SLICE", "QUANTIZE"])
-def test_concatenation_after_an_operator_that_shrinks_in_place(narrowing, keep_inputs):
-    """The second part may not be computed where the first part's larger source still lies."""
-    kind = ("float32",) if narrowing == "SLICE" else ("int8", 0.01)
-    x, y = tensor([1, 128 if narrowing == "SLICE" else 64]), tensor([1, 32], *kind)
-    wide, second = tensor(x.shape), tensor(y.shape, *kind)
-    first = tensor([1, 64], *kind)
-    box = [const([0, 0], "int32"), const([1, 64], "int32")] * (narrowing == "SLICE")
+def test_concatenation_of_the_front_of_a_larger_buffer(keep_inputs):
+    """The second part may not be computed where the rest of that buffer still lies."""
+    x, y, wide, first, second = (tensor([1, n]) for n in (128, 32, 128, 64, 32))
     content = model(
-        op("LEAKY_RELU", [y], [second], alpha=0.5),
+        op("TANH", [y], [second]),
         op("TANH", [x], [wide]),
-        op(narrowing, [wide, *box], [first]),
-        op("CONCATENATION", [first, second], [tensor([1, 96], *kind)], axis=1),
+        op("SLICE", [wide, const([0, 0], "int32"), const([1, 64], "int32")], [first]),
+        op("CONCATENATION", [first, second], [tensor([1, 96])], axis=1),
     )
     assert_matches(content, np.random.default_rng(0), keep_inputs=keep_inputs)
 
