@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import click
 
 from luci_py import Interpreter, Limits
@@ -34,6 +36,8 @@ def command(
     as_json: bool,
 ) -> None:
     """Time MODEL per invoke and per operator, on the first sample of INPUTS or on zeros."""
+    if math.isnan(seconds):
+        raise click.BadParameter("give a number", param_hint="--seconds")
     it = Interpreter(model, arithmetic=arithmetic, limits=limits)
     sample = [array[0] for array in load_inputs(it, inputs, values).inputs]
     with common.progress_bar("Timing"):

@@ -122,8 +122,8 @@ class Operands:
         tensor = self.input(position)
         if tensor.data is None or tensor.is_variable:
             self.unsupported(
-                f"its {role} {tensor.name!r} is known only at run time, but shapes must be static; "
-                "convert the model with fixed shapes"
+                f"its {role} must be constant, but {tensor.name!r} is known only at run time; "
+                "convert the model with fixed shapes and frozen weights"
             )
         return tensor.data
 

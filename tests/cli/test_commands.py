@@ -86,6 +86,10 @@ def test_bad_models_exit_with_2(tmp_path, command, content, cause):
     assert cause in message.replace(str(path), "")
 
 
+def test_bench_needs_a_time():
+    assert "--seconds" in luci_json("bench", INT8, "--seconds", "nan", status=2)["error"]
+
+
 def test_limits_are_flags():
     assert "--limit work=" in luci("run", INT8, "--limit", "work=10", status=2).stderr
     assert "NAME=NUMBER" in luci_json("run", INT8, "--limit", "x", status=2)["error"]
