@@ -19,8 +19,8 @@ extern LuciKernel *const luci_portable_kernels[];
 extern LuciKernel *const luci_avx2_kernels[], *const luci_avx512vnni_kernels[];
 extern LuciKernel *const luci_neon_kernels[], *const luci_neon_dot_kernels[];
 
-/* The vector platforms are written in the notation of GCC and Clang. */
-#if defined(__GNUC__) && defined(__x86_64__)
+/* The vector platforms need GCC or Clang. On Windows, GCC does not align the stack for AVX. */
+#if defined(__GNUC__) && defined(__x86_64__) && !defined(_WIN32) && !defined(__CYGWIN__)
 #define LUCI_HAS_X86
 #elif defined(__GNUC__) && defined(__AARCH64EL__)
 #define LUCI_HAS_NEON
