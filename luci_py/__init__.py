@@ -1,8 +1,11 @@
 """A microcontroller-style interpreter for quantized TFLite and circle models.
 
-The names in `__all__`, and those in the `__all__` of `luci_py.micro` and `luci_py.rnn`, are the
-public API. All else is private.
+The public API is the names in `__all__`, here and in the modules that it names; docs/api.md lists
+them. All else is private.
 """
+
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from luci_py.errors import (
     InputError,
@@ -18,6 +21,10 @@ from luci_py.plan.native import platforms
 from luci_py.runtime.interpreter import Interpreter
 from luci_py.runtime.litert_face import OpResolverType
 
+if TYPE_CHECKING:
+    from luci_py import export, formats, graph, micro, recognize, rnn, validate
+    from luci_py.runtime.lstm_steps import LstmSizeInfo, LstmStepManager
+
 __version__ = "0.1.0"
 
 __all__ = [
@@ -26,10 +33,30 @@ __all__ = [
     "InvokeError",
     "LimitError",
     "Limits",
+    "LstmSizeInfo",
+    "LstmStepManager",
     "LuciError",
     "ModelError",
     "OpResolverType",
     "ToolError",
     "UnsupportedError",
+    "export",
+    "formats",
+    "graph",
+    "micro",
     "platforms",
+    "recognize",
+    "rnn",
+    "validate",
 ]
+
+# These, and the modules, are imported on first use, so that running a model starts quickly.
+_HOMES = {"LstmSizeInfo": "runtime.lstm_steps", "LstmStepManager": "runtime.lstm_steps"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
