@@ -9,5 +9,6 @@
 #include "helium/conv.h"
 #include "helium/depthwise.h"
 #include "helium/lstm_cell.h"
+#include "helium/pool.h"
 
 #endif

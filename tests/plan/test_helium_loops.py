@@ -90,7 +90,18 @@ def random_wide_lstm(rng, dtype):
     return random_lstm(rng, dtype, size=size, cell_scale=2.0 ** rng.integers(-16, -5))
 
 
-ALL_MAKERS = [*MAKERS, random_mul, random_spreading_depthwise, random_wide_lstm]
+def random_pool(rng, dtype):
+    """Up to and past the 256 items whose sum fits a 16-bit lane."""
+    height, width = pick(rng, [(1, 1), (2, 2), (3, 2), (16, 16), (13, 20)])
+    source = activations(rng, (1, height + 1, width, int(rng.integers(1, 20))), dtype)
+    output = tensor(source.shape, dtype, source.scale, source.zero_point)
+    options = {"filter_height": height, "filter_width": width, "stride_h": 1, "stride_w": 1}
+    options["fused_activation_function"] = pick(rng, layers.ACTIVATIONS)
+    kind = pick(rng, ["AVERAGE_POOL_2D", "AVERAGE_POOL_2D", "MAX_POOL_2D"])
+    return model(op(kind, [source], [output], padding="SAME", **options))
+
+
+ALL_MAKERS = [*MAKERS, random_pool, random_mul, random_spreading_depthwise, random_wide_lstm]
 
 
 @pytest.mark.parametrize("compiler", COMPILERS)
@@ -104,6 +115,10 @@ def test_shared_loops(compiler):
 def test_loops_compiled_for_their_layers(compiler):
     bundle = random_bundle(40 + COMPILERS.index(compiler), len(ALL_MAKERS), ALL_MAKERS)
     check_on_core(bundle, TARGET, compiler)
+
+
+def test_pools():
+    check_on_core(random_bundle(60, 30, [random_pool]), TARGET, "clang")
 
 
 def test_every_unrolled_depth(tmp_path):
