@@ -35,7 +35,8 @@ class Quantization:
     def dequantize(self, raw: Array) -> Array:
         """The float32 values that `raw` stands for."""
         scales, zero_points = self._along_axis(raw.ndim)
-        return np.asarray((raw.astype(np.float64) - zero_points) * scales, np.float32)
+        with np.errstate(over="ignore"):
+            return np.asarray((raw.astype(np.float64) - zero_points) * scales, np.float32)
 
     def quantize(self, real: Array, dtype: str) -> Array:
         """Round as the QUANTIZE operator does (a float32 quotient, ties away) and saturate."""

@@ -12,17 +12,17 @@ MAX_RANK = 8
 
 @dataclass(frozen=True)
 class Limits:
-    """Pass an instance as `limits=` to raise or lower any of them."""
+    """Pass an instance as `limits=` to raise or lower any of them; see docs/limits.md."""
 
-    file_bytes: int = 256 << 20
-    tensors: int = 200_000
-    operators: int = 100_000
-    constant_bytes: int = 512 << 20
+    file_bytes: int = 128 << 20
+    tensors: int = 100_000
+    operators: int = 20_000
+    constant_bytes: int = 128 << 20
     arena_bytes: int = 256 << 20
     data_bytes: int = 2 << 30
     """One data set, once unpacked."""
     nesting: int = 16
-    work: int = 10_000_000_000
+    work: int = 2_000_000_000
     """Per invoke, loops included, counted in multiply-accumulates or their like."""
 
     def check(self, name: str, needed: int, what: str) -> None:

@@ -80,6 +80,8 @@ class Draft:
         self._constants: dict[Tensor, Ref] = {}
         self._depth = 0
         self._lowered = 0
+        self._counted: set[Buffer] = set()
+        self._constant_bytes = 0
 
     def add_entry(self, index: int) -> None:
         """Lower a subgraph that is invoked from outside."""
@@ -125,6 +127,7 @@ class Draft:
 
     def append(self, step: Step) -> None:
         self._count()
+        self._count_constants(step.params.values())
         self._code.append(step)
 
     def place(self, label: Label) -> None:
@@ -205,6 +208,18 @@ class Draft:
             self.problems.append((node.source, str(error)))
         except LuciError as error:
             raise located(error, self.graph.origin, node.source) from None
+
+    def _count_constants(self, params: Iterable[Any]) -> None:
+        """Tables and packed weights can be far larger than the file, so stop as they are made."""
+        for value in params:
+            if type(value) is dict:
+                self._count_constants(value.values())
+            elif type(value) is list:
+                self._count_constants(value)
+            elif type(value) is Ref and value.buffer.data is not None:
+                self._constant_bytes += 0 if value.buffer in self._counted else value.buffer.size
+                self._counted.add(value.buffer)
+                self.settings.limits.check("constant_bytes", self._constant_bytes, "its constants")
 
     def _count(self) -> None:
         """Inlining and grouped convolutions can make far more steps than the file has operators."""

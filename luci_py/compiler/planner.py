@@ -42,8 +42,8 @@ def place_scratch(usage: Usage, start: int, search: bool) -> int:
     alignment = max((group.alignment for group in depths), default=1)
     end = align(start + _height(depths), alignment)
     for group, depth in depths.items():
-        for buffer, distance in group.members.items():
-            buffer.offset = end - depth + distance
+        for buffer in group.members:
+            buffer.offset = end - depth + group.distance_of(buffer)
     return end
 
 

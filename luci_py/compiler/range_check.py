@@ -5,6 +5,8 @@ It trusts nothing that made the plan: it works from the final parameter structs 
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 
 from luci_py.compiler.linker import MAX_REGION_BYTES
@@ -14,37 +16,46 @@ from luci_py.limits import Limits
 from luci_py.ops.registry import footprint_of
 from luci_py.plan.footprint import Access, Footprint
 from luci_py.plan.machine import Machine
-from luci_py.plan.plan import Call, Plan
+from luci_py.plan.plan import Call, Plan, Slot
 from luci_py.plan.steps import CONSTANT_BIT
 from luci_py.plan.target import Target, target_named
 
 # What the executor spends on a step that does next to nothing.
 _STEP_OVERHEAD = 100
+_LOOP_OVERHEAD = 8
 
 
 def start_machine(plan: Plan, limits: Limits) -> Machine:
     """Check a plan and make a machine for it, in its initial state."""
-    return Machine(plan, check_plan(plan, limits), limits)
+    return Machine(plan, _check(plan, limits)[1], limits)
 
 
 def check_plan(plan: Plan, limits: Limits) -> list[int]:
     """Raise unless the plan is safe to run; returns the work of each step."""
+    return _check(plan, limits)[0]
+
+
+def _check(plan: Plan, limits: Limits) -> tuple[list[int], list[int]]:
+    """Each step's work, and what it is charged against the limit, which adds its short loops."""
     limits.check("arena_bytes", plan.arena_bytes, f"{plan.origin}: its arena")
     if not 0 <= plan.state_bytes <= plan.arena_bytes <= MAX_REGION_BYTES >= plan.constants.size:
         raise ModelError(f"{plan.origin}: the plan's regions are inconsistent")
     target = target_named(plan.target)
-    work = []
+    work, charges = [], []
     for call in plan.steps:
         try:
-            work.append(_check_step(call, plan, target))
+            step_work, loop_starts = _check_step(call, plan, target)
         except LuciError as error:
             raise located(error, plan.origin, call.source) from None
+        work.append(step_work)
+        charges.append(min(step_work + _LOOP_OVERHEAD * loop_starts, 1 << 62))
+    before = [0, *itertools.accumulate(charges)]
     for steps in (plan.reset, *(entry.steps for entry in plan.entries.values())):
         if not 0 <= steps.start <= steps.stop <= len(plan.steps):
             raise ModelError(f"{plan.origin}: the plan names steps that it does not have")
-        limits.check("work", sum(work[steps.start : steps.stop]), f"{plan.origin}: one invoke")
+        limits.check("work", before[steps.stop] - before[steps.start], f"{plan.origin}: one invoke")
     _check_slots(plan)
-    return work
+    return work, charges
 
 
 def _is_inside(access: Access, plan: Plan, overread: int) -> bool:
@@ -67,7 +78,7 @@ def _may_overlap(written: Access, other: Access) -> bool:
     return written.ref + written.lead <= other.ref
 
 
-def _check_step(call: Call, plan: Plan, target: Target) -> int:
+def _check_step(call: Call, plan: Plan, target: Target) -> tuple[int, int]:
     f = Footprint(call.kernel, target)
     footprint_of(call.kernel)(f, call.struct())
     if not 0 <= call.jump <= len(plan.steps):
@@ -84,7 +95,7 @@ def _check_step(call: Call, plan: Plan, target: Target) -> int:
             high = min(access.ref + access.end, other.ref + other.end)
             if low < high and other is not access and not _may_overlap(access, other):
                 raise ModelError(f"kernel {call.kernel} would overwrite one of its own operands")
-    return _STEP_OVERHEAD + min(f.work or touched, 1 << 62)
+    return _STEP_OVERHEAD + (f.work or touched), f.loop_starts
 
 
 def _check_slots(plan: Plan) -> None:
@@ -98,3 +109,17 @@ def _check_slots(plan: Plan) -> None:
                 raise ModelError(
                     f"{plan.origin}: tensor {slot.name!r} is outside the plan's memory"
                 )
+            if not _scales_fit(slot):
+                raise ModelError(
+                    f"{plan.origin}: the scales of tensor {slot.name!r} do not fit "
+                    f"its shape {slot.shape}"
+                )
+
+
+def _scales_fit(slot: Slot) -> bool:
+    """The reader has checked them only against the shape that the file declares."""
+    q, rank = slot.quantization, len(slot.shape)
+    if q is None or q.scales.size == 1:
+        return True
+    axis = q.axis if rank > 1 else 0
+    return 0 <= axis < rank and slot.shape[axis] == q.scales.size

@@ -9,6 +9,7 @@ from dataclasses import replace
 from luci_py.compiler.linker import link
 from luci_py.compiler.lowering import entry_subgraphs, file_subgraph, lower
 from luci_py.compiler.messages import located
+from luci_py.compiler.planner import align
 from luci_py.compiler.range_check import start_machine
 from luci_py.compiler.support import entry_for
 from luci_py.errors import LuciError, ModelError, UnsupportedError
@@ -19,6 +20,8 @@ from luci_py.ops.node import Node
 from luci_py.ops.registry import ANY_TYPE
 from luci_py.plan.settings import Settings
 from luci_py.plan.steps import Source
+
+_LAYER_ENDINGS = ("CONV_2D", "CONV", "FULLY_CONNECTED", "MATMUL", "SVDF", "LSTM", "GRU", "RNN")
 
 
 def resolve_shapes(graph: Graph, settings: Settings) -> None:
@@ -48,6 +51,13 @@ def resolve_shapes(graph: Graph, settings: Settings) -> None:
             subgraph.operators = []
 
 
+def _packed_bytes(weights: Array) -> int:
+    """About what a layer's weights take once padded to vectors, with each channel's factors."""
+    channels, *taps, depth = weights.shape
+    row = math.prod(taps) * align(depth * weights.itemsize, 4)
+    return int(align(channels, 16) * row + 64 * channels)
+
+
 class _Resolver:
     def __init__(self, graph: Graph, settings: Settings) -> None:
         self.graph = graph
@@ -60,6 +70,8 @@ class _Resolver:
         self._without_arguments: dict[int, int] = {}
         self._copied = 0
         self._callers: list[int] = []
+        self._operators = 0
+        self._read_bytes = 0
         self._folded_bytes = 0
         self._folded_work = 0
 
@@ -135,6 +147,7 @@ class _Resolver:
         for op in subgraph.operators:
             try:
                 self._check_order(op, subgraph, ready)
+                self._count(op, subgraph)
                 if not self._resolve_operator(op, subgraph):
                     remaining.append(op)
             except LuciError as error:
@@ -145,6 +158,17 @@ class _Resolver:
         for i in subgraph.outputs:
             if i not in ready:
                 raise ModelError(f"nothing computes the output {tensors[i].name!r}")
+
+    def _count(self, op: Operator, subgraph: Subgraph) -> None:
+        """Each call of a subgraph and each use of a constant costs as if it were the only one."""
+        limits = self.settings.limits
+        self._operators += 1
+        limits.check("operators", self._operators, "expanding its calls")
+        for position, i in enumerate(op.inputs):
+            if i != ABSENT and (data := subgraph.tensors[i].data) is not None:
+                is_packed = position and data.ndim > 1 and op.kind.endswith(_LAYER_ENDINGS)
+                self._read_bytes += _packed_bytes(data) if is_packed else data.nbytes
+        limits.check("constant_bytes", self._read_bytes, "counting each use of its constants")
 
     def _check_order(self, op: Operator, subgraph: Subgraph, ready: set[int]) -> None:
         for i in op.inputs:

@@ -13,6 +13,8 @@ class Group:
 
     def __init__(self, buffer: Buffer, usage: Usage) -> None:
         self.members = {buffer: 0}
+        """Their distances from `origin`, which moves up when the group grows downward."""
+        self.origin = 0
         self.size = buffer.size
         self.alignment = usage.alignments[buffer]
         self.first, self.last = usage.lives[buffer]
@@ -21,9 +23,16 @@ class Group:
         self.leads: dict[Group, int] = {}
         """It may overlap each of these if it starts at least so many bytes below."""
 
+    def distance_of(self, buffer: Buffer) -> int:
+        """From the group's start to a member's."""
+        return self.origin + self.members[buffer]
+
     def take_in(self, other: Group, distance: int) -> None:
         """Make `other` a part of this group, `distance` bytes from its start."""
-        self.members.update({buffer: at + distance for buffer, at in other.members.items()})
+        shift = other.origin + distance - self.origin
+        self.members.update({buffer: at + shift for buffer, at in other.members.items()})
+        if distance < 0:
+            self.origin, self.size, distance = self.origin - distance, self.size - distance, 0
         self.size = max(self.size, distance + other.size)
         self.alignment = max(self.alignment, other.alignment)
         self.first, self.last = min(self.first, other.first), max(self.last, other.last)
@@ -40,8 +49,8 @@ def group_buffers(buffers: Iterable[Buffer], usage: Usage, nest_copies: bool) ->
         born, dying = group_of.get(output.buffer), group_of.get(source.buffer)
         if not born or not dying or born is dying or dying.last != overlap.step:
             return None
-        distance = dying.members[source.buffer] + source.offset
-        return born, dying, distance - born.members[output.buffer] - output.offset
+        distance = dying.distance_of(source.buffer) + source.offset
+        return born, dying, distance - born.distance_of(output.buffer) - output.offset
 
     for overlap in usage.overlaps:
         if overlap.lead is not None or not (found := groups_at(overlap)):
@@ -56,6 +65,10 @@ def group_buffers(buffers: Iterable[Buffer], usage: Usage, nest_copies: bool) ->
             outer.reused = dying.size
         else:
             continue
+        # Moving the fewer members keeps a long chain of nestings linear.
+        if len(inner.members) > len(outer.members):
+            inner.reused = outer.reused
+            inner, outer, distance = outer, inner, -distance
         outer.take_in(inner, distance)
         group_of.update(dict.fromkeys(inner.members, outer))
 

@@ -21,9 +21,14 @@ _CHUNK = 1 << 20
 _MAX_ARRAYS = 10_000
 
 
+def is_source(data: bytes) -> bool:
+    """Whether it could be text with an array in it."""
+    return b"\0" not in data[:4096] and b"{" in data
+
+
 def extract(text: bytes) -> bytes | None:
     """The one array in `text` that holds a model, or None if there is none."""
-    if b"{" not in text or b"\0" in text[:4096]:
+    if not is_source(text):
         return None
     code = _without_comments(text)
     openings = islice(_OPENING.finditer(code), _MAX_ARRAYS)

@@ -13,6 +13,9 @@ from luci_py.limits import DEFAULT_LIMITS, Limits
 
 ModelSource: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview"
 
+# Parsing is slow, so a byte of C source counts as this many.
+_TEXT_COST = 4
+
 
 def origin_of(source: ModelSource) -> str:
     """What messages call the model."""
@@ -42,6 +45,8 @@ def model_bytes(
         return data
     from luci_py.formats import c_array
 
+    if c_array.is_source(data):
+        limits.check("file_bytes", _TEXT_COST * len(data), f"{origin}, which is text,")
     try:
         array = c_array.extract(data)
     except ModelError as error:

@@ -65,3 +65,4 @@ def _footprint(f: Footprint, p: Struct) -> None:
     f.write(p.output, p.rows * m.channels, output_bytes)
     f.target.matrix_footprint(f, m, p.rows, f.item_bytes)
     f.work = p.rows * m.depth * m.channels
+    f.loop_starts = p.rows * (m.channels + m.depth // 4)

@@ -52,6 +52,7 @@ def _gather_footprint(f: Footprint, p: Struct) -> None:
     f.read(p.indices, p.batches * p.count * p.depth, p.index_bytes)
     f.write(p.output, blocks * p.count * p.run_bytes)
     f.work = blocks * p.count * (p.run_bytes + 4 * p.depth)
+    f.loop_starts = 4 * blocks * p.count  # Each is likely to miss the cache.
 
 
 def _gather_axes(node: Operands) -> tuple[int, int]:

@@ -97,6 +97,7 @@ def _pool_footprint(f: Footprint, p: Struct) -> None:
         "its window is so large that the sum could overflow",
     )
     f.work = w.output_pixels * w.channels * taps
+    f.loop_starts = w.output_pixels * (taps + w.channels)
 
 
 @footprint("average_pool_s8", "average_pool_s16", "max_pool_s8", "max_pool_s16")

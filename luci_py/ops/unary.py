@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -86,12 +87,18 @@ def _lower_rsqrt(node: Lowering) -> None:
         return
     steps, (scale, zero_point) = every_step(source), quantization_of(node.output())
     multiplier = split_multiplier(2.0**-20 / (math.sqrt(source.scale) * scale))
-    pairs = (q31.inverse_sqrt(step) for step in steps.tolist())
-    roots = np.array([q31.scale(np.array(1), (high, exponent + 20)) for high, exponent in pairs])
+    roots = np.array([_inverse_root(step) for step in steps.tolist()])
     if source.zero_point > -128:
         low = source.zero_point
         node.emit("require_at_least_s8", input=node.ref(source), count=source.size, low=low)
     emit_table(node, np.where(steps > 0, q31.scale(roots, multiplier) + zero_point, 127))
+
+
+@functools.cache
+def _inverse_root(step: int) -> int:
+    """2^20 / sqrt(step)."""
+    high, exponent = q31.inverse_sqrt(step)
+    return int(q31.scale(np.array(1), (high, exponent + 20)))
 
 
 def _q15(real: float) -> tuple[int, int]:

@@ -190,3 +190,5 @@ def check_conv(
     strides = p.input_pixel_stride, p.output_pixel_stride
     check_images(f, p, window, m.channels, strides, item_bytes, lead)
     f.work = window.output_pixels * m.depth * m.channels
+    taps = window.y.taps * window.x.taps
+    f.loop_starts = window.output_pixels * (taps + m.channels + m.depth // 4)

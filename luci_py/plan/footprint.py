@@ -42,6 +42,8 @@ class Footprint:
         self.accesses: list[Access] = []
         self.work = 0
         """Multiply-accumulates or their like, where that is more than the bytes touched."""
+        self.loop_starts = 0
+        """How often an inner loop starts and ends, which is the cost when such loops are short."""
 
     @property
     def item_bytes(self) -> int:

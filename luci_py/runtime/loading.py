@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from luci_py.compiler import Settings, compile_graph, resolve
@@ -19,11 +20,14 @@ class LoadedModel:
         self.content = content
         self.origin = origin
         self.settings = settings
+        self.check_graph: Callable[[Graph], None] = lambda graph: None
 
     @functools.cached_property
     def graph(self) -> Graph:
         """As the file has it."""
-        return read_model(self.content, self.settings.limits, origin=self.origin)
+        graph = read_model(self.content, self.settings.limits, origin=self.origin)
+        self.check_graph(graph)
+        return graph
 
     @functools.cached_property
     def resolved(self) -> Graph:
@@ -50,10 +54,13 @@ def load(
         chosen = settings.arithmetic if arithmetic is None else arithmetic
         model = LoadedModel(content, origin, settings._replace(arithmetic=chosen))
         return model, model.compile()
-    from luci_py.runtime.saved_plan import SavedPlan
+    from luci_py.runtime.saved_plan import SavedPlan, require_match
 
-    saved = SavedPlan.unpack(content, origin)
+    saved = SavedPlan.unpack(content, origin, settings.limits)
     chosen = saved.arithmetic if arithmetic is None else arithmetic
     settings = settings._replace(arithmetic=chosen, input_shapes=saved.input_shapes)
     model, plan = LoadedModel(saved.model, origin, settings), saved.plan_for(settings)
-    return model, model.compile() if plan is None else Session(plan, settings.limits)
+    if plan is None:
+        return model, model.compile()
+    model.check_graph = functools.partial(require_match, plan)
+    return model, Session(plan, settings.limits)

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import json
+import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from luci_py.compiler.lowering import entry_subgraphs
 from luci_py.formats import saved_file
-from luci_py.graph import Quantization, Shape
-from luci_py.limits import MAX_RANK
+from luci_py.graph import Graph, Quantization, Shape
+from luci_py.limits import MAX_RANK, Limits
 from luci_py.ops.registry import ANY_TYPE
 from luci_py.plan.machine import aligned_zeros
 from luci_py.plan.native import ffi, kernels, lib
@@ -17,6 +21,7 @@ from luci_py.plan.steps import Source
 
 # What well-formed JSON of the wrong structure makes the decoding below raise.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+_ITEMS_PER_TENSOR = 50
 
 
 def _identity(settings: Settings) -> list[Any]:
@@ -48,9 +53,13 @@ class SavedPlan(NamedTuple):
     constants: bytes
 
     @classmethod
-    def unpack(cls, data: bytes, origin: str) -> SavedPlan:
+    def unpack(cls, data: bytes, origin: str, limits: Limits) -> SavedPlan:
         """Refuses a file that is damaged or from a later format."""
         choices, model, cache, constants = saved_file.split(data, origin)
+        # Parsed JSON takes many times its size, so count its items first.
+        items = sum(text.count(mark) for text in (choices, cache) for mark in b",[{")
+        limits.check("tensors", items // _ITEMS_PER_TENSOR, f"{origin}: its plan")
+        limits.check("constant_bytes", len(constants), f"{origin}: its plan")
         try:
             fields = json.loads(choices)
             shapes = {(_int(g), _int(i)): _ints(shape) for g, i, shape in fields["input_shapes"]}
@@ -66,9 +75,11 @@ class SavedPlan(NamedTuple):
             cache = json.loads(self.cache)
             if cache["identity"] != _identity(settings):
                 return None
-            return self._plan(cache["plan"], settings.target)
+            plan = self._plan(cache["plan"], settings.target)
         except _MALFORMED:
             raise saved_file.damaged(self.origin, "its plan is malformed") from None
+        settings.limits.check("operators", len(plan.steps) // 4, f"{self.origin}: its plan")
+        return plan
 
     def _plan(self, fields: dict[str, Any], target: str) -> Plan:
         constants = aligned_zeros(len(self.constants))
@@ -92,6 +103,14 @@ class SavedPlan(NamedTuple):
             traces={},
             blocks=[Block(str(b[0]), str(b[1]), *_ints(b[2:])) for b in fields["blocks"]],
         )
+
+
+def require_match(plan: Plan, graph: Graph) -> None:
+    """Refuse a saved plan that lacks an entry or an input of the model beside it."""
+    for index in entry_subgraphs(graph):
+        inputs = graph.subgraphs[index].inputs
+        if index not in plan.entries or any((index, i) not in plan.kept for i in inputs):
+            raise saved_file.damaged(plan.origin, "its plan is not that of its model")
 
 
 def _plan_fields(plan: Plan) -> dict[str, Any]:
@@ -140,8 +159,14 @@ def _call(kernel: str, params: str, source: Any, jump: Any) -> Call:
 
 def _slot(fields: Any) -> Slot:
     name, index, ref, dtype, shape, numbers = fields
-    quantization = numbers and Quantization.of(numbers[0], numbers[1], _int(numbers[2]))
+    with np.errstate(over="ignore"):
+        quantization = numbers and Quantization.of(numbers[0], numbers[1], _int(numbers[2]))
     slot = Slot(str(name), _int(index), _int(ref), dtype, _ints(shape), quantization or None)
     if dtype not in ANY_TYPE.split() or slot.ref < 0 or len(slot.shape) > MAX_RANK:
+        raise ValueError(slot)
+    # NumPy cannot hold an empty array whose other dimensions are vast.
+    if math.prod(filter(None, slot.shape)) >= 1 << 56:
+        raise ValueError(slot)
+    if quantization and not (quantization.scales.size and np.isfinite(quantization.scales).all()):
         raise ValueError(slot)
     return slot
