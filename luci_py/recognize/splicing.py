@@ -131,7 +131,7 @@ class _Site:
         else:
             raise UnrecognizedError(
                 f"its cell is {layer.cell.kind}-like, but it does not run over the whole sequence "
-                "from a state of zeros"
+                "from zeros or from its own last state"
             )
         for assign, state in zip(self._assigns, last, strict=False):
             if not self._holds(assign.inputs[1], state):

@@ -2,7 +2,19 @@
 
 from luci_py.validate.comparison import Comparison, compare
 from luci_py.validate.results import Finding, Report
+from luci_py.validate.runtimes.checking import Compatibility, Problem, check
 from luci_py.validate.tracing import Trace, trace
 from luci_py.validate.validation import validate
 
-__all__ = ["Comparison", "Finding", "Report", "Trace", "compare", "trace", "validate"]
+__all__ = [
+    "Comparison",
+    "Compatibility",
+    "Finding",
+    "Problem",
+    "Report",
+    "Trace",
+    "check",
+    "compare",
+    "trace",
+    "validate",
+]

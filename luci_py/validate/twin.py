@@ -35,6 +35,7 @@ class Match:
     """The shadow has the twin's weights and was seen to give the twin's outputs."""
     operators: dict[int, int]
     """By operator of the model that has weights, the twin's."""
+    notes: tuple[str, ...] = ()
 
 
 def match_twin(model: Graph, shadow: Graph, twin: Graph, data: Samples, routine: Routine) -> Match:

@@ -17,6 +17,7 @@ from luci_py.validate import state_faults
 from luci_py.validate.bench import Bench
 from luci_py.validate.diagnosis import MOST_EXPERIMENTS, choose_sites, diagnose
 from luci_py.validate.layers import measure_layers
+from luci_py.validate.looped_twin import match_looped_twin
 from luci_py.validate.results import Check, Finding, Report
 from luci_py.validate.runner import Routine, Runner
 from luci_py.validate.samples import Samples, load_samples, resolve_feedback
@@ -24,7 +25,7 @@ from luci_py.validate.scoring import Score, Task, find_task, gives_probabilities
 from luci_py.validate.shadow import is_quantized, make_shadow
 from luci_py.validate.sites import find_sites
 from luci_py.validate.tracing import open_model
-from luci_py.validate.twin import Match, match_twin
+from luci_py.validate.twin import Match
 from luci_py.validate.verdict import PROBABILITY_ERROR, Thresholds
 from luci_py.validate.weight_faults import suspect_weights
 
@@ -126,6 +127,7 @@ def validate(
         findings += itertools.islice(suspect_weights(graph), 4)
     findings += filter(None, [state_faults.feedback_finding(bench)])
     notes = [] if match.is_exact else [_NO_TWIN if twin is None else _INEXACT_TWIN]
+    notes += match.notes
     notes += [_RAW_DATA] * samples.are_raw
     if runner.plan.states or routine.feedback:
         if not stream:
@@ -165,7 +167,7 @@ def _reference(
 ) -> Match:
     shadow = make_shadow(model)
     if twin is not None:
-        return match_twin(model, shadow, open_model(twin, routine), samples, routine)
+        return match_looped_twin(model, shadow, open_model(twin, routine), samples, routine)
     if not any(is_quantized(t) for subgraph in model.subgraphs for t in subgraph.tensors):
         raise InputError(
             f"{model.origin}: expected a quantized model, but all of it is float; name the "

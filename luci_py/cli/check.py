@@ -1,0 +1,63 @@
+"""`luci check`."""
+
+from __future__ import annotations
+
+import sys
+
+import click
+
+from luci_py import Limits
+from luci_py.cli._common import json_option, limits_option, model_argument, print_json, say
+from luci_py.validate.runtimes.checking import RUNTIMES, Compatibility, Problem, check
+
+_HEADLINES = {
+    "refused": "FAIL: {runtime} refuses {model}",
+    "wrong": "FAIL: {runtime} runs {model}, but its results are wrong",
+    "right": "PASS: {runtime} runs {model}",
+}
+_COLOURS = {"refused": "red", "wrong": "red", "warning": "yellow", "right": "green"}
+_MOST_PLACES = 6
+
+
+@click.command("check")
+@model_argument
+@click.option("--runtime", type=click.Choice(RUNTIMES), default="tflm", show_default=True)
+@click.option("--strict", is_flag=True, help="Exit with status 1 on a warning too.")
+@limits_option
+@json_option
+def command(model: str, runtime: str, strict: bool, limits: Limits, as_json: bool) -> None:
+    """Say whether another runtime will accept MODEL and compute it rightly."""
+    result = check(model, runtime, limits=limits)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        _print(result)
+    sys.exit(int(result.verdict == "fail" or (strict and bool(result.findings))))
+
+
+def _print(result: Compatibility) -> None:
+    headline = _HEADLINES[result.outcome].format(runtime=result.runtime, model=result.model)
+    say(headline, bold=True, fg=_COLOURS[result.outcome])
+    alike: dict[tuple[str | None, str], list[Problem]] = {}
+    for problem in result.findings:
+        alike.setdefault((problem.operator, problem.message), []).append(problem)
+    for problems in alike.values():
+        first = problems[0]
+        say()
+        say(f"{first.severity}: {_places(problems)}: {first.message}", fg=_COLOURS[first.severity])
+        say(f"  Fix: {first.fix}")
+    for lines in (result.resolver, [line for note in result.notes for line in note.split("\n")]):
+        if lines:
+            say()
+        for line in lines:
+            say(line)
+
+
+def _places(problems: list[Problem]) -> str:
+    if problems[0].operator is None:
+        return "the file"
+    places = [
+        (f"subgraph {p.subgraph} " if p.subgraph else "") + f"#{p.op_index}" for p in problems
+    ]
+    more = f" and {len(places) - _MOST_PLACES} more" if places[_MOST_PLACES:] else ""
+    return f"{problems[0].operator} {', '.join(places[:_MOST_PLACES])}{more}"

@@ -1,0 +1,1 @@
+"""What other runtimes refuse or get wrong, judged from the model file alone."""
