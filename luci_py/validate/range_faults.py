@@ -18,6 +18,7 @@ from luci_py.validate.verdict import SQNR_DB
 from luci_py.validate.wording import effect, sentence, share, since, span
 
 _RECALIBRATE = "calibrate on samples that look like this data, in the same units and scaling"
+_MASK = -1e8
 
 
 def finding_at(site: Site, score: Score, kind: str, message: str, fix: str) -> Finding:
@@ -74,7 +75,9 @@ def explain_range(site: Ranged, score: Score, layers: Layers, bench: Bench) -> F
         site.role, "activation"
     )
     setting = _setting(site, needed)
-    if clipping.damage >= score.damage / 2:
+    # What lies within half a step of the range is rounded to its end, however wide it is made.
+    overshoot = max(site.grid.low - used[0], used[1] - site.grid.high) if errors else math.inf
+    if overshoot > site.grid.step / 2 and clipping.damage >= score.damage / 2:
         step = _first_clipped_step(errors)
         kind = "cell_saturation" if family == "cell" else f"{family}_clipping"
         message = f"{site.label} holds only {span(site.grid.range)}"
@@ -95,7 +98,12 @@ def explain_range(site: Ranged, score: Score, layers: Layers, bench: Bench) -> F
             f"{span(used)}, use {min(levels, _levels(site)) + 1:.0f} of {_levels(site) + 1} levels"
         )
         fix = f"{setting}: remove outliers from the calibration data, or run `luci repair`"
-        if levels > _levels(site) / 2:
+        if site.grid.low < _MASK:
+            fix = (
+                f"a value like {site.grid.low:.3g} is usually a mask that stands for minus "
+                "infinity: mask with a moderate number, such as -30, and convert again"
+            )
+        elif levels > _levels(site) / 2:
             fix = (
                 "the range fits, so a few large values take up most of it: bring the channels to "
                 "one scale, or use 16-bit activations (`luci quantize --types int16x8`)"

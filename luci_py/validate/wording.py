@@ -8,7 +8,9 @@ from luci_py.validate.scoring import Score
 
 def span(ends: Range) -> str:
     """Such as "-0.29 to 0.39"."""
-    return " to ".join(f"{end + 0.0:.3g}" if abs(end) < 999 else f"{end:.0f}" for end in ends)
+    return " to ".join(
+        f"{end:.0f}" if 999 <= abs(end) < 1e7 else f"{end + 0.0:.3g}" for end in ends
+    )
 
 
 def share(part: float) -> str:

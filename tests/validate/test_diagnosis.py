@@ -8,6 +8,7 @@ import pytest
 from luci_py.formats import read_model
 from luci_py.graph import Quantization
 from luci_py.validate import validate
+from tests.support import making
 from tests.support.corpus import Case, each_case, needs_corpus
 from tests.support.making import op, tensor
 from tests.validate import networks as nets
@@ -281,3 +282,22 @@ def test_another_network_for_the_same_task_is_refused(other):
             folder / "dataset.npz",
             folder.parent / f"digits_{other}.tflite",
         )
+
+
+def test_a_mask_of_minus_infinity_is_coarse_steps_and_not_clipping():
+    def masked_softmax(*kinds):
+        scores, mask, masked, shares = (tensor([1, 4], *kind) for kind in kinds)
+        mask.data = np.array([[0, 0, 0, -1e9]], "float32")
+        if mask.quantization:
+            mask.data = mask.quantization.quantize(mask.data, "int8")
+        return making.model(
+            op("ADD", [scores, mask], [masked]), op("SOFTMAX", [masked], [shares], beta=1)
+        )
+
+    wide = ("int8", 1e9 / 255, 127)
+    integer = masked_softmax(("int8", 4 / 127), wide, wide, ("int8", 1 / 256, -128))
+    data = np.random.default_rng(0).uniform(-1, 4, (50, 1, 4)).astype("float32")
+    first = validate(integer, data, masked_softmax(*[()] * 4)).findings[0]
+    assert (first.kind, first.op_index) == ("activation_resolution", 0)
+    assert "-1e+09 to " in first.message
+    assert "mask" in first.fix
