@@ -22,6 +22,8 @@ def test_the_weights_inside_the_loop_are_matched():
     )
     assert looped.verdict == "fail"
     assert looped.accuracy == fused.accuracy
-    assert looped.findings[0].tensor_role == "recurrent_to_forget_weights"
+    causes = [[(f.kind, f.tensor_role) for f in report.findings] for report in (fused, looped)]
+    assert causes[0] == causes[1]
+    assert ("scale_mismatch", "recurrent_to_forget_weights") in causes[1]
     assert looped.notes == fused.notes
     assert read_model(LOOPED).main.operators[looped.twin_operators[0]].kind == "WHILE"
