@@ -5,12 +5,13 @@ from __future__ import annotations
 import importlib
 import json
 import pkgutil
+import runpy
 import sys
 from typing import Any
 
 import click
 
-from luci_py import LuciError, __version__
+from luci_py import InputError, LuciError, __version__
 from luci_py.cli._common import fail
 
 _INTERRUPTED = 130
@@ -46,8 +47,22 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="luci")
-def main() -> None:
+@click.option(
+    "--operators",
+    multiple=True,
+    metavar="FILE.py",
+    type=click.Path(exists=True, dir_okay=False),
+    help="Run this Python file first, so that it can register custom operators.",
+)
+def main(operators: tuple[str, ...]) -> None:
     """Run, validate, quantize and export TFLite and circle models.
 
     Exit status: 0 success, 1 a verdict of failure, 2 bad usage or input.
     """
+    for path in operators:
+        try:
+            runpy.run_path(path)
+        except LuciError:
+            raise
+        except Exception as error:
+            raise InputError(f"{path} failed: {type(error).__name__}: {error}") from error

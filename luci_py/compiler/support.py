@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from luci_py.compiler.messages import refuse_all
 from luci_py.graph import ABSENT, Graph, Operator, Subgraph
+from luci_py.ops.custom import registered_entry
 from luci_py.ops.registry import ANY_TYPE, OperatorEntry, find_operator
 from luci_py.plan.settings import Settings
 from luci_py.plan.steps import Source
@@ -27,7 +28,7 @@ def entry_for(op: Operator, settings: Settings) -> OperatorEntry | None:
     if op.is_custom and op.kind in settings.custom_operators:
         own: OperatorEntry = settings.custom_operators[op.kind]
         return own
-    entry = find_operator(op.kind)
+    entry = (registered_entry(op.kind) if op.is_custom else None) or find_operator(op.kind)
     return entry if entry and entry.is_custom == op.is_custom else None
 
 

@@ -22,8 +22,8 @@ class WrittenInC(Protocol):
 
     c_function: str
     """Called like a kernel: PalStatus f(const PalMemory *, const PalHostCallParams *)."""
-    c_source: str
-    """Defines that function as static. Equal texts go into the export once."""
+    c_sources: Sequence[str]
+    """Define that function as static. Equal texts go into the export once."""
 
 
 class Stage(NamedTuple):

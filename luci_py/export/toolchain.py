@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from luci_py.errors import InputError, ToolError
-from luci_py.export.sources import BOARDS
+from luci_py.plan.c_files import BOARDS
 
 COMPILERS = ("gcc", "clang")
 

@@ -50,8 +50,9 @@ def unit(job: Job, extras: Sequence[str] = ()) -> str:
     name, program, plan = job.name, job.program, job.program.plan
     target = target_named(plan.target)
     host_calls: list[object] = [call.host_call for call in plan.steps]
+    in_c = [own for own in host_calls if isinstance(own, WrittenInC)]
     body = [
-        *dict.fromkeys(own.c_source for own in host_calls if isinstance(own, WrittenInC)),
+        *dict.fromkeys(source for own in in_c for source in own.c_sources),
         _constants(job, max(16, target.alignment)),
         _function("LUCI_STAGE luci_reset", plan, plan.reset),
         *(_stage(program, number, stage) for number, stage in enumerate(program.stages)),

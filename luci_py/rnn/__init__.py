@@ -3,6 +3,7 @@
 from luci_py.rnn._arrays import Gradients
 from luci_py.rnn.cells import GRU, LSTM, Grid
 from luci_py.rnn.chain import Chain, Layer
+from luci_py.rnn.custom import Custom
 from luci_py.rnn.layers import Activation, Conv1D, Dense, LastStep
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "Activation",
     "Chain",
     "Conv1D",
+    "Custom",
     "Dense",
     "Gradients",
     "Grid",

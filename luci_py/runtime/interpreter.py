@@ -12,6 +12,7 @@ from luci_py.errors import InputError
 from luci_py.formats import ModelSource
 from luci_py.graph import Array
 from luci_py.limits import DEFAULT_LIMITS, Limits
+from luci_py.ops.custom import PythonCall
 from luci_py.plan.native import default_platform, platforms
 from luci_py.runtime.arrays import exactly_fitting, real_values
 from luci_py.runtime.litert_face import LiteRTFace, OpResolverType
@@ -122,7 +123,11 @@ class Interpreter(LiteRTFace):
         from luci_py.runtime.saved_plan import pack
 
         self.allocate_tensors()
-        write_atomically(path, pack(self._model.content, self._model.settings, self._session.plan))
+        settings, plan = self._model.settings, self._session.plan
+        # Naming the custom operators keeps the plan out of the file: they are code.
+        own = {step.source.kind: step.host_call for step in plan.steps if step.host_call}
+        settings = settings._replace(custom_operators=own)
+        write_atomically(path, pack(self._model.content, settings, plan))
 
     def _results(self, outputs: list[Array], dequantize: bool) -> Any:
         if dequantize:
@@ -141,7 +146,13 @@ class Interpreter(LiteRTFace):
             "arena_size": self._arena_size,
             "tensors": {index: view.copy() for index, view in self._writable.items()},
             "state": state,
+            "operators": [call.get_state() for call in self._python_calls()],
         }
+
+    def _python_calls(self) -> list[PythonCall]:
+        return [
+            s.host_call for s in self._session.plan.steps if isinstance(s.host_call, PythonCall)
+        ]
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         settings = Settings(**fields["settings"])
@@ -153,6 +164,10 @@ class Interpreter(LiteRTFace):
         for index, value in fields["tensors"].items():
             self._writable[index][...] = value
         self.set_state(fields["state"])
+        for call, attributes in zip(
+            self._python_calls(), fields.get("operators", ()), strict=False
+        ):
+            call.set_state(attributes)
 
 
 def _whole(name: str, value: Any, least: int) -> int:

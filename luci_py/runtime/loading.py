@@ -10,6 +10,7 @@ from luci_py.compiler import Settings, compile_graph, resolve
 from luci_py.formats import ModelSource, read_model, saved_file
 from luci_py.formats.source import origin_of, source_bytes
 from luci_py.graph import Graph
+from luci_py.plan.plan import Plan
 from luci_py.runtime.session import Session
 
 
@@ -42,7 +43,11 @@ class LoadedModel:
 
     def compile(self) -> Session:
         """A fresh session."""
-        return Session(compile_graph(self.graph, self.settings), self.settings.limits)
+        return self.start(compile_graph(self.graph, self.settings))
+
+    def start(self, plan: Plan) -> Session:
+        """A fresh session for a plan of this model."""
+        return Session(plan, self.settings.limits, lambda: (self.graph, self.settings))
 
 
 def load(
@@ -63,4 +68,4 @@ def load(
     if plan is None:
         return model, model.compile()
     model.check_graph = functools.partial(require_match, plan)
-    return model, Session(plan, settings.limits)
+    return model, model.start(plan)

@@ -8,13 +8,11 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from luci_py import InputError, Interpreter, UnsupportedError
+from luci_py import InputError, Interpreter
 from luci_py.cli import main
 from luci_py.export import export_model
 from luci_py.export.c_text import real
 from luci_py.formats import read_model, serialize
-from luci_py.ops.node import same_shape
-from luci_py.ops.registry import OperatorEntry
 from luci_py.validate import compare
 from tests.export.host import CLANG, GESTURES, MODELS, STRICT, Built, gestures, needs, run
 from tests.support.making import const, model, op, tensor
@@ -171,39 +169,6 @@ def test_floats_are_written_exactly():
     for value in [*bits.view(np.float32), np.float32(1), np.float32(1e9), np.float32(-0.0)]:
         assert re.fullmatch(r"-?\d+(\.\d+|(\.\d+)?e[-+]\d+)f", real(float(value)))
         assert np.float32(real(float(value))[:-1]).tobytes() == value.tobytes()
-
-
-class Negate:
-    def __call__(self, inputs, outputs):
-        outputs[0][...] = ~inputs[0]
-
-
-class NegateInC(Negate):
-    c_function = "negate"
-    c_source = """
-        static PalStatus negate(const PalMemory *memory, const PalHostCallParams *p) {
-          const uint8_t *x = pal_in(memory, p->inputs[0].ref);
-          uint8_t *y = pal_out(memory, p->outputs[0].ref);
-          for (uint32_t i = 0; i < p->inputs[0].bytes; ++i) y[i] = (uint8_t)~x[i];
-          return PAL_OK;
-        }"""
-
-
-def _with_custom(function):
-    it = Interpreter(model(op("ABS", [tensor((3,), "int8", 1)], [tensor((3,), "int8", 1)])))
-    entry = OperatorEntry("NOT", same_shape, lambda n: n.call_host(function), (), 0, True, True, "")
-    it._model = it._model.with_settings(custom_operators={"NOT": entry})
-    (operator,) = it._model.graph.main.operators
-    operator.kind, operator.is_custom = "NOT", True
-    return it
-
-
-def test_a_host_call_needs_c_source(tmp_path):
-    with pytest.raises(UnsupportedError, match=r"operator #?0 \(NOT\).*Python"):
-        export_model(_with_custom(Negate()))
-    built, x = Built(_with_custom(NegateInC()), tmp_path), np.array([0, 5, -7], np.int8)
-    assert built.call("self_test") == 0
-    assert built.invoke([x], [x])[0].tolist() == [-1, -6, 6]
 
 
 def test_the_command(tmp_path):

@@ -1,9 +1,10 @@
-"""Small models for tests."""
+"""Small models for tests, joined by the builder's unchecked layer, so they may be malformed."""
 
 import numpy as np
 
+from luci_py.builder.wiring import Wiring
 from luci_py.formats import serialize
-from luci_py.graph import ABSENT, Graph, Operator, Quantization, Subgraph, Tensor
+from luci_py.graph import Graph, Quantization, Tensor
 
 
 def tensor(shape, dtype="float32", scale=None, zero_point=0, axis=0, **fields):
@@ -24,22 +25,14 @@ def op(kind, inputs, outputs, intermediates=(), **options):
 
 def subgraph(ops, inputs=None, outputs=None):
     """By default its inputs are what nothing writes, and its outputs those of the last operator."""
-    tensors = {}
-
-    def indices(operands):
-        return [ABSENT if t is None else tensors.setdefault(t, len(tensors)) for t in operands]
-
-    operators = [
-        Operator(kind, indices(reads), indices(writes), options, indices(inner))
-        for kind, reads, writes, inner, options in ops
-    ]
+    wiring = Wiring()
+    for kind, reads, writes, inner, options in ops:
+        wiring.connect(kind, reads, writes, options, inner)
     if inputs is None:
         written = {t for _, _, writes, inner, _ in ops for t in (*writes, *inner)}
+        tensors = wiring.subgraph.tensors
         inputs = [t for t in tensors if t.data is None and not t.is_variable and t not in written]
-    ends = indices(inputs), indices(ops[-1][2] if outputs is None else outputs)
-    for t, index in tensors.items():
-        t.name = t.name or f"t{index}"
-    return Subgraph(list(tensors), operators, *ends)
+    return wiring.finish(inputs, ops[-1][2] if outputs is None else outputs)
 
 
 def model(*ops, inputs=None, outputs=None):

@@ -41,11 +41,11 @@ def run_tflm(content, inputs, reset=False):
     return _stacked(rows)
 
 
-def run_litert(content, inputs, reset=False):
-    """The outputs of LiteRT's reference kernels."""
+def run_litert(content, inputs, reset=False, kernels="BUILTIN_REF"):
+    """The outputs of LiteRT, by default of its reference kernels."""
     litert = pytest.importorskip("ai_edge_litert.interpreter")
     peer = litert.Interpreter(
-        model_content=content, experimental_op_resolver_type=litert.OpResolverType.BUILTIN_REF
+        model_content=content, experimental_op_resolver_type=litert.OpResolverType[kernels]
     )
     peer.allocate_tensors()
     rows = []

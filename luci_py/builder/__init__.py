@@ -1,0 +1,5 @@
+"""Making models without a converter. See docs/builder.md."""
+
+from luci_py.builder.builder import Builder
+
+__all__ = ["Builder"]

@@ -1,0 +1,95 @@
+"""From nodes to a subgraph."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+from luci_py.builder import detection, recurrent  # noqa: F401 (they add their node types)
+from luci_py.builder.arguments import margins, quantization_from, require
+from luci_py.builder.emitter import PRIMITIVES, Emitter
+from luci_py.builder.nodes import Node, suggestion
+from luci_py.builder.sources import standard_operator
+from luci_py.errors import InputError, LuciError
+from luci_py.graph import Subgraph, Tensor
+from luci_py.ops.registry import operators
+
+
+def check_node(node: Node) -> None:
+    """Refuse an unknown type, and inputs or parameters that the type does not have."""
+    if node.type not in PRIMITIVES:
+        standard = [kind for kind, entry in operators().items() if not entry.is_custom]
+        hint = suggestion(str(node.type), [*PRIMITIVES, *standard]) or "; see docs/builder.md"
+        require(node.type in standard, f"node {node.id!r}: there is no type {node.type!r}{hint}")
+        return
+    signature = inspect.signature(PRIMITIVES[node.type])
+    try:
+        signature.bind(None, *node.inputs, **node.parameters)
+        if None in node.inputs and node.type != "custom":
+            raise TypeError("an input is None")
+    except TypeError as error:
+        given = list(signature.parameters.values())[1:]
+        inputs = [p.name for p in given if p.kind != p.KEYWORD_ONLY]
+        names = [p.name for p in given if p.kind == p.KEYWORD_ONLY]
+        raise InputError(
+            f"node {node.id!r}: {error}; {node.type} has the inputs {inputs} "
+            f"and the parameters {names}"
+        ) from None
+
+
+class Assembly:
+    """Takes nodes in an order that has each after its inputs."""
+
+    def __init__(self, subgraphs: list[Subgraph]) -> None:
+        self.emitter = Emitter(subgraphs)
+        self.results: dict[str, list[Tensor]] = {}
+
+    def tensor(self, name: str) -> Tensor:
+        """Of an id, or of "id:n"."""
+        id, _, number = name.partition(":")
+        outputs = dict(zip(map(str, range(len(self.results[id]))), self.results[id], strict=True))
+        require(
+            (number or "0") in outputs, f"there is no {name!r}; {id!r} has {len(outputs)} outputs"
+        )
+        return outputs[number or "0"]
+
+    def add(self, node: Node) -> None:
+        """Emit its operators. An error names the node."""
+        self.emitter.node_id, where = node.id, f"node {node.id!r}"
+        try:
+            self.results[node.id] = self._emit(node)
+        except (LuciError, TypeError, ValueError, OverflowError) as error:
+            is_ours = isinstance(error, LuciError)
+            is_users = getattr(error, "is_from_callback", False)
+            if is_users or str(error).startswith(where):
+                raise
+            raise (type(error) if is_ours else InputError)(f"{where}: {error}") from None
+
+    def finish(self, outputs: Sequence[str]) -> Subgraph:
+        """A node's id stands for all its outputs."""
+        groups = [self.results[x] if x in self.results else [self.tensor(x)] for x in outputs]
+        subgraph = self.emitter.subgraph
+        inputs = [subgraph.tensors[index] for index in subgraph.inputs]
+        return self.emitter.finish(inputs, [tensor for group in groups for tensor in group])
+
+    def _emit(self, node: Node) -> list[Tensor]:
+        e, inputs = self.emitter, [None if x is None else self.tensor(x) for x in node.inputs]
+        parameters: dict[str, Any] = dict(node.parameters)
+        if "quantization" in parameters and node.type != "custom" and node.type in PRIMITIVES:
+            parameters["quantization"] = quantization_from(parameters["quantization"])
+        if node.type in PRIMITIVES:
+            made = PRIMITIVES[node.type](e, *inputs, **parameters)
+        else:
+            made = standard_operator(e, node.type, *inputs, **parameters)
+        outputs = made if isinstance(made, list) else [made]
+        for n, output in enumerate(outputs):
+            if output in inputs:  # Each node has a tensor of its own, to bear its id.
+                outputs[n] = output = e.alias(output)
+            output.name = node.id if len(outputs) == 1 else f"{node.id}:{n}"
+            if node.output_padding is not None:
+                sides = margins("output_padding", node.output_padding, len(output.shape))
+                outputs[n], name = e.pad(output, sides), output.name
+                output.name = name if node.type == "input" else f"{name}/unpadded"
+                outputs[n].name = name
+        return outputs

@@ -1,0 +1,157 @@
+"""The public builder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from luci_py.builder.nodes import Node, id_of, in_order
+from luci_py.compiler import compile_graph
+from luci_py.errors import InputError
+from luci_py.formats import serialize
+from luci_py.graph import Graph, Shape, Subgraph
+from luci_py.limits import DEFAULT_LIMITS
+from luci_py.runtime.interpreter import Interpreter
+
+if TYPE_CHECKING:
+    from luci_py.builder.assembly import Assembly
+
+
+def _names(given: Any, what: str) -> tuple[Any, ...]:
+    names = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not all(name is None or isinstance(name, str) for name in names):
+        raise InputError(f"{what} are ids; put an array in a node of type 'data'")
+    return names
+
+
+class Builder:
+    """A graph of named nodes, which may be added in any order. docs/builder.md lists the types.
+
+    The model's inputs are its "input" nodes, in the order of adding. Its outputs are `outputs`,
+    or else the nodes that nothing reads.
+    """
+
+    def __init__(self, outputs: str | Sequence[str] | None = None) -> None:
+        self.outputs = outputs
+        self._nodes: dict[str, Node] = {}
+        self._shaped: Assembly | None = None
+
+    def add(
+        self,
+        type: str,
+        id: str,
+        inputs: str | Sequence[str | None] = (),
+        *,
+        output_padding: Any = None,
+        **parameters: Any,
+    ) -> str:
+        """Add a node and return its id.
+
+        `type` is a primitive such as "convolution", or a standard operator such as "CONV_2D". An
+        input is an id, or "id:n" for output n. `output_padding` is a (before, after) for each
+        axis: the zeros that go around the output.
+        """
+        from luci_py.builder.assembly import check_node
+
+        if not isinstance(id, str) or not id or ":" in id:
+            raise InputError(f"an id is a string with no colon, not {id!r}")
+        if id in self._nodes:
+            raise InputError(f"there is already a node {id!r}")
+        own = {k: v.copy() if isinstance(v, np.ndarray) else v for k, v in parameters.items()}
+        node = Node(str(type), id, _names(inputs, f"the inputs of {id!r}"), output_padding, own)
+        check_node(node)
+        self._nodes[id] = node
+        return id
+
+    def ids(self) -> list[str]:
+        """Of all nodes, each after those that it reads."""
+        return [node.id for node in in_order(self._nodes, self._nodes)]
+
+    def dependencies(self, id: str, *, recursive: bool = False) -> list[str]:
+        """The ids that a node reads; if `recursive`, all that it needs, in an order to compute."""
+        *needed, node = in_order(self._nodes, [id_of(id)])
+        return [other.id for other in needed] if recursive else node.dependencies
+
+    def shape(self, id: str) -> Shape:
+        """Of a node's first output, or of "id:n"; with its output padding."""
+        return self._checked([id_of(id)], ()).tensor(id).shape
+
+    def to_bytes(self, format: str = "tflite") -> bytes:
+        """The model as a "tflite" or "circle" file. It has been compiled once, as a check."""
+        graph = self._graph()
+        content = serialize(graph, format)
+        compile_graph(graph)
+        return content
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a .circle file if the name ends so, and otherwise a .tflite file."""
+        from luci_py.formats.atomic import write_atomically
+
+        is_circle = os.fspath(path).lower().endswith(".circle")
+        write_atomically(path, self.to_bytes("circle" if is_circle else "tflite"))
+
+    def interpreter(self, **options: Any) -> Interpreter:
+        """The model as it is now; `options` are those of `Interpreter`."""
+        from luci_py.builder.sources import CIRCLE_ONLY
+
+        graph = self._graph()
+        kinds = {op.kind for part in graph.subgraphs for op in part.operators if not op.is_custom}
+        content = serialize(graph, "circle" if kinds.intersection(CIRCLE_ONLY) else "tflite")
+        return Interpreter(model_content=content, **options)
+
+    def run(self, *inputs: Any, dequantize: bool = False) -> Any:
+        """Compile, and run once from fresh state. To run often, keep an `interpreter()`."""
+        return self.interpreter().run(*inputs, dequantize=dequantize)
+
+    def _graph(self) -> Graph:
+        subgraphs = [Subgraph([], [], [], [])]
+        subgraphs[0] = self._subgraph(subgraphs, ())
+        return Graph(subgraphs, description="luci_py.Builder")
+
+    def _subgraph(self, subgraphs: list[Subgraph], callers: tuple[Builder, ...]) -> Subgraph:
+        from luci_py.builder.assembly import Assembly
+        from luci_py.builder.folding import folded
+
+        nodes = self._nodes
+        # As the nodes stand, so that an error names the node that has it.
+        self._checked(list(nodes), callers)
+        read = {name for node in nodes.values() for name in node.dependencies}
+        inputs = [id for id, node in nodes.items() if node.type == "input"]
+        unread = [id for id in nodes if id not in read and id not in inputs]
+        outputs = (unread or inputs) if self.outputs is None else _names(self.outputs, "outputs")
+        if not outputs or None in outputs:
+            raise InputError("the graph has no outputs; add a node")
+        effects = [id for id in unread if nodes[id].type in ("ASSIGN_VARIABLE", "CALL_ONCE")]
+        kept = {*map(id_of, outputs), *effects}
+        needed = {node.id for node in in_order(nodes, kept)}
+        # In the order of adding where that is free, since a variable's reads and writes need it.
+        ordered = in_order(nodes, [*inputs, *(id for id in nodes if id in needed)])
+        assembly = Assembly(subgraphs)
+        for node in folded(ordered, kept):
+            self._emit(assembly, node, callers)
+        return assembly.finish(outputs)
+
+    def _checked(self, ids: list[str], callers: tuple[Builder, ...]) -> Assembly:
+        from luci_py.builder.assembly import Assembly
+
+        assembly = self._shaped or Assembly([Subgraph([], [], [], [])])
+        self._shaped = None  # A failure leaves half a node in it.
+        for node in in_order(self._nodes, ids):
+            if node.id not in assembly.results:
+                self._emit(assembly, node, callers)
+        self._shaped = assembly
+        return assembly
+
+    def _emit(self, assembly: Assembly, node: Node, callers: tuple[Builder, ...]) -> None:
+        parameters, subgraphs = dict(node.parameters), assembly.emitter.subgraphs
+        for name, callee in node.parameters.items():
+            if name.endswith("subgraph_index"):
+                if not isinstance(callee, Builder) or callee in (self, *callers):
+                    raise InputError(f"node {node.id!r}: {name} must be another Builder")
+                DEFAULT_LIMITS.check("nesting", len(callers) + 1, "the nesting of builders")
+                subgraphs.append(callee._subgraph(subgraphs, (self, *callers)))
+                parameters[name] = len(subgraphs) - 1
+        assembly.add(node._replace(parameters=parameters))

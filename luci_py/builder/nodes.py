@@ -1,0 +1,59 @@
+"""The nodes as the user gave them, and their order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from luci_py.errors import InputError
+
+
+class Node(NamedTuple):
+    """An input is an id, "id:n" for output n of a node, or None where an operator may lack one."""
+
+    type: str
+    id: str
+    inputs: tuple[str | None, ...]
+    output_padding: Any
+    parameters: dict[str, Any]
+
+    @property
+    def dependencies(self) -> list[str]:
+        """The ids that it reads, each once."""
+        return list(dict.fromkeys(id_of(name) for name in self.inputs if name is not None))
+
+
+def id_of(name: str) -> str:
+    """Without the output's number."""
+    return name.partition(":")[0]
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The end of a message about a name that is not known."""
+    import difflib
+
+    return "".join(f"; did you mean {x!r}?" for x in difflib.get_close_matches(name, [*known], 1))
+
+
+def in_order(nodes: Mapping[str, Node], wanted: Iterable[str]) -> list[Node]:
+    """Those nodes and all that they need, each after its inputs."""
+    done: dict[str, Node] = {}
+    path: dict[str, None] = {}
+    pending = [iter(wanted)]
+    while pending:
+        name = next(pending[-1], None)
+        if name is None:
+            pending.pop()
+            if path:
+                finished = path.popitem()[0]
+                done[finished] = nodes[finished]
+        elif name in path:
+            cycle = [*path, name][list(path).index(name) :]
+            raise InputError(f"the nodes form a cycle: {' needs '.join(map(repr, cycle))}")
+        elif name not in nodes:
+            reader = f"node {next(reversed(path))!r} reads {name!r}, but " if path else ""
+            raise InputError(f"{reader}no node has the id {name!r}{suggestion(name, nodes)}")
+        elif name not in done:
+            path[name] = None
+            pending.append(iter(nodes[name].dependencies))
+    return list(done.values())
