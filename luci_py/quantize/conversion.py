@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 from luci_py.errors import ModelError, UnsupportedError
@@ -20,16 +20,11 @@ _INT16_HEADROOM = 2.0
 _UNSET = Quantization.of(1.0)
 
 
-def require_integer_forms(graph: Graph, reasons: Sequence[str] = ()) -> None:
-    """Refuse, by name, what cannot be quantized. `reasons` say why loops were left."""
+def require_integer_forms(graph: Graph) -> None:
+    """Refuse, by name, what cannot be quantized."""
     main = graph.main
-    for op in sorted(main.operators, key=lambda op: op.kind != "WHILE"):
+    for op in main.operators:
         where = f"{graph.origin}: operator {op.sources[0]} ({op.kind[:80]})"
-        if op.kind == "WHILE":
-            raise UnsupportedError(
-                f"{where} is a loop that was not recognised as an LSTM or a GRU, so it has no "
-                f"integer form; convert the layer with unroll=True. {' '.join(reasons)}".strip()
-            )
         if problem := _problem(main, op):
             raise UnsupportedError(f"{where} {problem}")
         for tensor in (main.tensors[i] for i in _floats(main, op.inputs)):

@@ -59,7 +59,7 @@ def format_of(output: Any) -> str | None:
 def require_new_file(output: Any, *inputs: Any) -> None:
     """Stop before the work if `output` is a file that it is made from."""
     for path in _paths(inputs) if output is not None else ():
-        with contextlib.suppress(OSError, ValueError):
+        with contextlib.suppress(OSError):
             if Path(output).samefile(path):
                 raise InputError(f"the output {output} is also an input; choose another name")
 

@@ -26,7 +26,7 @@ class Network:
         self.main = main = draft.graph.main
         self.parameters = Parameters(draft)
         self._steps: list[tuple[Operator, list[int], Forward]] = []
-        wanted, blocked = {*outputs}, set()
+        wanted, blocked = {*outputs}, set[int]()
         for op in reversed(main.operators):
             if wanted.isdisjoint(op.outputs):
                 blocked.update(op.inputs if not blocked.isdisjoint(op.outputs) else ())

@@ -22,6 +22,7 @@ from luci_py.quantize.results import Change, Result
 from luci_py.quantize.survey import take_survey
 from luci_py.quantize.training import FineTuning, fine_tune
 from luci_py.quantize.tuning import Search, search_judge
+from luci_py.quantize.unrolling import unroll_loops
 from luci_py.recognize.fusion import fuse_resolved
 from luci_py.validate.runner import Routine
 from luci_py.validate.samples import Samples, load_samples
@@ -30,6 +31,7 @@ from luci_py.validate.shadow import LSTM, is_quantized
 from luci_py.validate.tracing import open_model
 from luci_py.validate.validation import Progress
 from luci_py.validate.verdict import Thresholds
+from luci_py.validate.wording import sentence
 
 TYPES = {"int8": "int8", "int16x8": "int16"}
 """By name, the type of the activations."""
@@ -48,16 +50,20 @@ class FloatModel:
     graph: Graph
     forgetful: frozenset[int]
     """The outputs of the fused layers that stand for loops which began each invoke from zeros."""
+    unfused: list[str]
+    """Why each of the other loops was not recognised."""
 
     @classmethod
     def of(cls, resolved: Graph, limits: Limits) -> FloatModel:
         """Refuses a graph that cannot be quantized."""
         _require_float(resolved)
         fusion = fuse_resolved(resolved, limits)
-        require_integer_forms(fusion.graph, fusion.notes)
+        graph = unroll_loops(fusion.graph, limits)
+        require_integer_forms(graph)
         loops = {layer.op_index for layer in fusion.layers if not layer.was_stateful}
-        fused = (op for op in fusion.graph.main.operators if op.kind in (LSTM, gru.KIND))
-        return cls(fusion.graph, frozenset(o.outputs[0] for o in fused if o.sources[0] in loops))
+        fused = (op for op in graph.main.operators if op.kind in (LSTM, gru.KIND))
+        forgetful = frozenset(op.outputs[0] for op in fused if op.sources[0] in loops)
+        return cls(graph, forgetful, fusion.notes)
 
     def search(self, dtype: str, samples: Samples, task: Task, routine: Routine) -> Search:
         """One that starts from ranges that hold all the samples."""
@@ -74,7 +80,8 @@ class FloatModel:
         operators = self.graph.main.operators
         kinds = {op.kind for op in operators}
         changed = {op.kind for op in operators if not self.forgetful.isdisjoint(op.outputs)}
-        notes = [_KEEPS_STATE.format(kind="LSTM")] * (LSTM in changed)
+        notes = [f"{sentence(why)}. Its steps are quantized one by one." for why in self.unfused]
+        notes += [_KEEPS_STATE.format(kind="LSTM")] * (LSTM in changed)
         if fused_gru and gru.KIND in kinds:
             notes += [_KEEPS_STATE.format(kind="GRU")] * (gru.KIND in changed)
             notes.append(f"Only luci-py and its exports run the operator {gru.KIND}.")
