@@ -95,7 +95,17 @@ def _check_step(call: Call, plan: Plan, target: Target) -> tuple[int, int]:
             high = min(access.ref + access.end, other.ref + other.end)
             if low < high and other is not access and not _may_overlap(access, other):
                 raise ModelError(f"kernel {call.kernel} would overwrite one of its own operands")
+    for table in f.multiplier_tables:
+        f.require(_are_multipliers(plan, *table), "its multipliers are out of range")
     return _STEP_OVERHEAD + (f.work or touched), f.loop_starts
+
+
+def _are_multipliers(plan: Plan, ref: int, count: int, max_exponent: int) -> bool:
+    """Kernels shift by these exponents without looking."""
+    if ref < CONSTANT_BIT:
+        return False
+    pairs = np.frombuffer(plan.constants, np.int32, 2 * count, ref - CONSTANT_BIT).reshape(-1, 2)
+    return bool(((pairs >= (0, -31)) & (pairs <= (2**31 - 1, max_exponent))).all())
 
 
 def _check_slots(plan: Plan) -> None:

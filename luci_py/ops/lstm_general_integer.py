@@ -31,8 +31,7 @@ from luci_py.ops.scaling import (
     split_multiplier,
     split_multipliers,
 )
-from luci_py.ops.weights import MAX_EXPONENT
-from luci_py.plan.footprint import Footprint
+from luci_py.plan.footprint import MAX_EXPONENT, Footprint
 from luci_py.plan.matrix import Matrix
 from luci_py.plan.native import Struct, lib
 from luci_py.plan.steps import Params

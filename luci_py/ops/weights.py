@@ -15,16 +15,13 @@ from luci_py.ops.scaling import (
     scales_of,
     split_multipliers,
 )
-from luci_py.plan.footprint import Footprint
+from luci_py.plan.footprint import MAX_EXPONENT, Footprint
 from luci_py.plan.matrix import Matrix
 from luci_py.plan.native import Struct
 from luci_py.plan.window import Window
 
 LAYER_TYPES = "float32 int8 uint8 int16"
 LAYER_NOTES = "also int4, int16 and hybrid weights; uint8 and hybrid ones must be constant"
-
-MAX_EXPONENT = {32: 30, 64: 14}
-"""Of a multiplier, by the width of the sums that it scales."""
 
 _WEIGHT_TYPES = {
     "float32": ("float32", "int8", "uint8"),

@@ -74,15 +74,15 @@ def emit_depthwise(
     )
 
 
-def _scaling_footprint(f: Footprint, scaling: Struct, channels: int) -> None:
-    f.read(scaling.multipliers, 2 * (channels if scaling.is_per_channel else 1), 4)
+def _scaling_footprint(f: Footprint, scaling: Struct, channels: int, sum_bits: int) -> None:
+    f.multipliers(scaling.multipliers, channels if scaling.is_per_channel else 1, sum_bits)
 
 
 @footprint("conv_u8")
 def _unsigned_footprint(f: Footprint, p: Struct) -> None:
     summing_footprint(f, p)
     f.read(p.weights_zero_points, p.conv.matrix.channels)
-    _scaling_footprint(f, p.scaling, p.conv.matrix.channels)
+    _scaling_footprint(f, p.scaling, p.conv.matrix.channels, 32)
 
 
 @footprint("wide_conv_s16")
@@ -96,7 +96,7 @@ def _wide_footprint(f: Footprint, p: Struct) -> None:
         f.write(p.patches, p.tile * m.depth, 2)
     f.read(m.weights, m.channels * m.depth, 2)
     f.read_optional(m.bias, m.channels, m.sum_bits // 8)
-    f.read(m.multipliers, 2 * -(-m.channels // m.channels_per_multiplier), 4)
+    f.multipliers(m.multipliers, -(-m.channels // m.channels_per_multiplier), m.sum_bits)
 
 
 @footprint("wide_depthwise_u8", "wide_depthwise_s16")
@@ -107,6 +107,6 @@ def _depthwise_footprint(f: Footprint, p: Struct) -> None:
     weights = window.y.taps * window.x.taps * p.channels
     f.read(p.weights, weights, 2)
     f.read(p.bias, p.channels, 4 * size)
-    _scaling_footprint(f, p.scaling, p.channels)
+    _scaling_footprint(f, p.scaling, p.channels, 32 * size)
     f.work = window.output_pixels * weights
     f.loop_starts = window.output_pixels * (window.y.taps * window.x.taps + p.channels)

@@ -12,6 +12,9 @@ from luci_py.plan.steps import ABSENT_REF
 if TYPE_CHECKING:
     from luci_py.plan.target import Target
 
+MAX_EXPONENT = {32: 30, 64: 14}
+"""Of a `PalMultiplier`, by the bits of the sums that it scales."""
+
 
 class Access(NamedTuple):
     """Bytes [ref + start, ref + end)."""
@@ -40,6 +43,8 @@ class Footprint:
         self.kernel = kernel
         self.target = target
         self.accesses: list[Access] = []
+        self.multiplier_tables: list[tuple[int, int, int]] = []
+        """The ref, the length and the greatest exponent allowed of each."""
         self.work = 0
         """Multiply-accumulates or their like, where that is more than the bytes touched."""
         self.loop_starts = 0
@@ -85,6 +90,11 @@ class Footprint:
     def multiplier(self, multiplier: Struct) -> None:
         """Uses a `PalMultiplier`."""
         self.require(multiplier.significand >= 0 and -31 <= multiplier.exponent <= 30)
+
+    def multipliers(self, ref: int, count: int, sum_bits: int) -> None:
+        """Reads a constant table of `PalMultiplier`, which scale sums of that width."""
+        self.read(ref, 2 * count, 4)
+        self.multiplier_tables.append((ref, count, MAX_EXPONENT[sum_bits]))
 
     def _add(self, access: Access) -> None:
         self.require(access.ref != ABSENT_REF and access.start <= access.end)

@@ -77,4 +77,4 @@ def plain_footprint(f: Footprint, m: Struct, item_bytes: int) -> None:
     f.read_optional(m.bias, m.channels, m.sum_bits // 8)
     if m.output_bits != 32:
         f.require(m.channels_per_multiplier > 0)
-        f.read(m.multipliers, 2 * -(-m.channels // m.channels_per_multiplier), 4)
+        f.multipliers(m.multipliers, -(-m.channels // m.channels_per_multiplier), m.sum_bits)

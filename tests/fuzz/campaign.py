@@ -22,6 +22,7 @@ from pathlib import Path
 
 from luci_py import Interpreter, platforms
 from luci_py.formats import read_model
+from luci_py.ops.registry import operators
 from tests.fuzz import seeds
 from tests.fuzz.exercise import MAX_SECONDS, exercise, on_platform
 from tests.fuzz.file_damage import damage_bytes, damage_c_array, damage_saved_plan
@@ -95,6 +96,7 @@ def _work(files, numbers, progress, log, attempt):
 
 def run(files, numbers, attempt=_try):
     """A row of (number, kind, outcome, fault or None, seconds) for each file."""
+    operators()  # Imported once, for all workers.
     progress, deaths = mmap.mmap(-1, 8), []
     with tempfile.TemporaryFile("a+b") as log:
         while numbers:

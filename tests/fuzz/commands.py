@@ -20,18 +20,21 @@ def try_commands(content, _platforms):
         return "refused"
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("error")
-        model, data = str(Path(folder, "m.tflite")), str(Path(folder, "data.npz"))
+        model = str(Path(folder, "m.tflite"))
         Path(model).write_bytes(content)
         commands = [["inspect", model], ["inspect", model, "--json"]]
         commands.append(["export", model, "-o", str(Path(folder, "out"))])
         if sum(slot.nbytes for slot in inputs) < 1 << 20:
             rng = np.random.default_rng(0)
             samples = [rng.integers(0, 3, (4, *slot.shape)).astype(slot.dtype) for slot in inputs]
-            np.savez(data, **{f"in{n}": array for n, array in enumerate(samples)})
-            commands.append(["validate", model, data])
+            commands.append(["validate", model, "--float", model])
+            for number, array in enumerate(samples):
+                np.save(Path(folder, f"{number}.npy"), array)
+                commands[-1] += ["--data", str(Path(folder, f"{number}.npy"))]
+            commands.append([word for n, word in enumerate(commands[-1]) if n not in (2, 3)])
         statuses = []
         for command in commands:
             signal.setitimer(signal.ITIMER_PROF, MAX_SECONDS)
             statuses.append(CliRunner().invoke(main, command, catch_exceptions=False).exit_code)
             signal.setitimer(signal.ITIMER_PROF, 0)
-    return "stopped" if 2 in statuses else "ran"
+    return "stopped" if statuses[-1] == 2 else "ran"
