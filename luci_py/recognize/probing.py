@@ -29,7 +29,7 @@ def probe(
     # A logarithm or a root before the layer needs positive numbers.
     for is_positive in (False, True):
         rng = np.random.default_rng(seed)
-        runs = []
+        runs: list[list[Array]] = []
         for size in _SIZES:
             if not (carry and runs):
                 session.reset()

@@ -196,3 +196,15 @@ def test_a_loop_that_stays_is_renumbered():
     inputs = random_inputs(np.random.default_rng(0), fusion.graph, 1)
     got, want = (run_litert(form, inputs)[0] for form in (serialize(fusion.graph), content))
     np.testing.assert_allclose(got, want, atol=1e-5)
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_streaming_one_step_at_a_time(monkeypatch, batch):
+    monkeypatch.setattr("tests.recognize.networks.STEPS", 1)
+    net = Network(batch)
+    sequence = net.x
+    for cell in (Cell("lstm"), Cell("gru_after", 1, UNITS)):
+        handles, states = net.variables(cell)
+        sequence, states = net.loop(cell, sequence, states)
+        net.assign(handles, states)
+    assert_fuses(net.finish(sequence), 2)

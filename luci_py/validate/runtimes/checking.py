@@ -14,6 +14,7 @@ from luci_py.graph import Graph
 from luci_py.limits import DEFAULT_LIMITS, Limits
 from luci_py.validate.runtimes import cmsis_nn, litert, one, scales, tflm
 from luci_py.validate.runtimes.rules import LSTM, Fault, Severity, Use
+from luci_py.validate.runtimes.tflm_operators import resolver_lines
 
 _RULES = {
     "tflm": [tflm.RULES],
@@ -101,7 +102,7 @@ def check(
 
     resolver = []
     if runtime in ("tflm", "cmsis-nn"):
-        resolver = tflm.resolver_lines(graph, _names(content, "TFLM_DECODE"))
+        resolver = resolver_lines(graph, _names(content, "TFLM_DECODE"))
     return Compatibility(graph.origin, runtime, findings, resolver, notes + _advice(graph, runtime))
 
 

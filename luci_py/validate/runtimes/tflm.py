@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from luci_py.graph import Graph
 from luci_py.ops import lstm_operands as operand
 from luci_py.validate.runtimes import scales
 from luci_py.validate.runtimes.rules import (
@@ -20,58 +19,15 @@ from luci_py.validate.runtimes.rules import (
     grids_differ,
     refused,
     scale_count,
-    type_table,
     wrong,
     wrong_type,
 )
+from luci_py.validate.runtimes.tflm_operators import CUSTOM, TYPES
 
 RULES = Rules()
 QUANTIZE_FULLY = "quantize the activations too, with `luci quantize` on the float model"
 FIXED_SHAPES = "convert the model with fixed shapes"
 
-TYPES = type_table(
-    {
-        "": """ASSIGN_VARIABLE BROADCAST_TO CALL_ONCE IF READ_VARIABLE RESHAPE SHAPE SQUEEZE
-            VAR_HANDLE WHILE LOGICAL_AND LOGICAL_OR""",
-        "bool": "LOGICAL_NOT REDUCE_ALL",
-        "int32 int64": "BROADCAST_ARGS",
-        "int8 uint8 int16": "DEQUANTIZE",
-        "float32": """CEIL COS EXP FLOOR FLOOR_DIV FLOOR_MOD L2_POOL_2D LOG NEG ROUND SIN SQRT
-            SQUARE""",
-        "float32 int8": """ADD_N ARG_MAX ARG_MIN BATCH_TO_SPACE_ND CUMSUM DEPTH_TO_SPACE ELU
-            EMBEDDING_LOOKUP GATHER GATHER_ND HARD_SWISH L2_NORMALIZATION LOG_SOFTMAX MIRROR_PAD
-            REDUCE_MAX REDUCE_MIN RESIZE_BILINEAR SPACE_TO_BATCH_ND SPACE_TO_DEPTH SVDF""",
-        "float32 int8 int16": f"""{WEIGHTED} {LSTM} ABS AVERAGE_POOL_2D BATCH_MATMUL EXPAND_DIMS
-            LEAKY_RELU LOGISTIC MAX_POOL_2D MEAN PRELU RELU RELU6 RESIZE_NEAREST_NEIGHBOR RSQRT
-            SELECT_V2 SOFTMAX SUM TANH TRANSPOSE""",
-        "float32 int8 int32": "DIV FILL",
-        "float32 int8 int32 int64": "LESS LESS_EQUAL GREATER_EQUAL ZEROS_LIKE",
-        "float32 int8 int32 int64 bool": "EQUAL NOT_EQUAL",
-        "float32 int8 int16 int32": """ADD DYNAMIC_UPDATE_SLICE MUL PAD PADV2 SPLIT SPLIT_V
-            SQUARED_DIFFERENCE SUB UNPACK""",
-        "float32 int8 int16 int32 bool": "SLICE STRIDED_SLICE",
-        "float32 int8 int16 int32 uint32 bool": "CAST",
-        "float32 int8 int16 int32 int64": "GREATER MAXIMUM MINIMUM PACK",
-        "float32 int8 int16 int32 int64 bool": "CONCATENATION",
-        "float32 int8 uint8 int16 int32": "QUANTIZE",
-        "float32 int8 uint8 int16 int32 int64 bool": "REVERSE_V2",
-    }
-)
-_SIGNAL = """Delay Energy FftAutoScale FilterBank FilterBankLog FilterBankSpectralSubtraction
-FilterBankSquareRoot Framer Irfft OverlapAdd PCAN Rfft Stacker Window"""
-_CUSTOM = {
-    "CIRCULAR_BUFFER": "CircularBuffer",
-    "TFLite_Detection_PostProcess": "DetectionPostprocess",
-    "TFLM_DECODE": "Decode",
-    "ethos-u": "EthosU",
-    **{f"Signal{name}": name for name in _SIGNAL.split()},
-}
-_SPELLINGS = {
-    "BATCH_MATMUL": "BatchMatMul",
-    "CUMSUM": "CumSum",
-    "PADV2": "PadV2",
-    LSTM: "UnidirectionalSequenceLSTM",
-}
 _QUANTIZE_TO = {
     "float32": ("int8", "int16"),
     "int8": ("int8", "uint8", "int16", "int32"),
@@ -99,18 +55,6 @@ _RANKS = {
 }
 
 
-def resolver_lines(graph: Graph, has_decode: bool) -> list[str]:
-    """C++ that registers each operator that TFLite Micro has and the model uses."""
-    names = {"Decode"} if has_decode else set()
-    for op in (op for subgraph in graph.subgraphs for op in subgraph.operators):
-        if op.is_custom and op.kind in _CUSTOM:
-            names.add(_CUSTOM[op.kind])
-        elif not op.is_custom and op.kind in TYPES:
-            names.add(_SPELLINGS.get(op.kind, op.kind.title().replace("_", "")))
-    lines = [f"resolver.Add{name}();" for name in sorted(names)]
-    return [f"tflite::MicroMutableOpResolver<{len(lines)}> resolver;", *lines]
-
-
 def missing_operator(use: Use) -> Fault:
     """For an operator that the runtime has no kernel for."""
     fix = "replace the layer that it comes from"
@@ -126,7 +70,7 @@ def missing_operator(use: Use) -> Fault:
 @RULES.on()
 def _operator(use: Use) -> Iterator[Fault]:
     kind = use.op.kind
-    if kind not in (_CUSTOM if use.op.is_custom else TYPES):
+    if kind not in (CUSTOM if use.op.is_custom else TYPES):
         yield missing_operator(use)
     elif kind == "TFLite_Detection_PostProcess":
         yield from wrong_type(use, ("float32",))

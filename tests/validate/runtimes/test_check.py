@@ -9,8 +9,8 @@ from luci_py import InputError
 from luci_py.cli import main
 from luci_py.graph import Graph, Operator, Subgraph, Tensor
 from luci_py.validate import check
-from luci_py.validate.runtimes import tflm
 from luci_py.validate.runtimes.checking import RUNTIMES
+from luci_py.validate.runtimes.tflm_operators import TYPES
 from tests.support.corpus import ROOT, Case, needs_corpus
 from tests.support.lstms import random_lstm
 from tests.support.making import const, model, op, tensor
@@ -64,7 +64,7 @@ def test_bad_input(tmp_path):
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_operators_without_operands_give_a_report(runtime):
-    operators = [Operator(kind, [-1] * n, []) for kind in (*tflm.TYPES, "LSTM") for n in (0, 3)]
+    operators = [Operator(kind, [-1] * n, []) for kind in (*TYPES, "LSTM") for n in (0, 3)]
     graph = Graph([Subgraph([Tensor("x", "int8", ())], operators, [0], [0])])
     assert check(graph, runtime).notes[0].startswith("Shapes are taken on trust")
 
