@@ -32,7 +32,8 @@ def weights_and_bias(
     """For a product with `x`; the output channels are along `axis` of the weights."""
     channels = weights.shape[axis]
     bias = np.zeros(channels, np.float32) if bias is None else reals("bias", bias, 1)
-    require(bias.size == channels > 0, f"its bias has {bias.size} numbers, not {channels}")
+    require(weights.size, f"its weights, of shape {weights.shape}, are empty")
+    require(bias.size == channels, f"its bias has {bias.size} numbers, not {channels}")
     if x.dtype == "float32":
         return Tensor("", x.dtype, weights.shape, data=weights), Tensor(
             "", x.dtype, bias.shape, data=bias

@@ -25,6 +25,8 @@ class Node(NamedTuple):
 
 def id_of(name: str) -> str:
     """Without the output's number."""
+    if not isinstance(name, str):
+        raise InputError(f"an id is a string, not {name!r}")
     return name.partition(":")[0]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from luci_py.builder.arguments import quantization_from, reals, require, type_name, whole, wholes
 from luci_py.builder.emitter import Emitter, primitive
+from luci_py.errors import InputError
 from luci_py.formats import schema
 from luci_py.graph import Quantization, Tensor
 from luci_py.ops.custom import instantiate, output_count, registered_entry
@@ -124,6 +125,17 @@ def _output_count(kind: str, options: dict[str, Any]) -> int:
     return whole("its number of outputs", options.get("num_splits", options.get("num", 1)))
 
 
+def _check_options(kind: str, options: dict[str, Any]) -> None:
+    format = "circle" if kind in CIRCLE_ONLY else "tflite"
+    table = schema.options_table(format, kind)
+    fields = {field.name: field for field in schema.fields(format, table[1])} if table else {}
+    for name, value in options.items():
+        require(name in fields, f"{kind} has no option {name!r}, only {[*fields]}")
+        if enum := fields[name].enum:
+            known = [*schema.enum_values(format, enum)]
+            require(value in known, f"{name} is {value!r}; choose from {', '.join(known)}")
+
+
 def standard_operator(
     e: Emitter,
     kind: str,
@@ -137,11 +149,7 @@ def standard_operator(
     **options: Any,
 ) -> list[Tensor]:
     """The node type of a builtin's name. `options` are the schema's."""
-    format = "circle" if kind in CIRCLE_ONLY else "tflite"
-    table = schema.options_table(format, kind)
-    names = [field.name for field in schema.fields(format, table[1])] if table else []
-    for name in options:
-        require(name in names, f"{kind} has no option {name!r}, only {names}")
+    _check_options(kind, options)
     options = {**_USUAL_OPTIONS.get(kind, {}), **options}
     callee = options.get("then_subgraph_index", options.get("body_subgraph_index"))
     if callee is not None:
@@ -177,7 +185,11 @@ def custom_operator(
     if isinstance(options, dict):
         from flatbuffers import flexbuffers
 
-        options = flexbuffers.Dumps(options)
+        try:
+            options = flexbuffers.Dumps(options)
+        except (TypeError, RuntimeError):
+            raise InputError("its options hold other than plain numbers, text and lists") from None
+    require(isinstance(code, str), f"a custom code is a string, not {code!r}")
     require(isinstance(options, bytes | bytearray), "its options are bytes or a dict")
     options = bytes(options)
     if outputs is None:

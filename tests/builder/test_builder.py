@@ -58,7 +58,7 @@ def test_a_long_chain_needs_no_recursion():
     for n in range(1500):
         builder.add("NEG", f"n{n}", f"n{n + 1}")
     builder.add("input", "n1500", shape=(2,))
-    assert builder.shape("n0") == (2,)
+    assert len(builder.dependencies("n0", recursive=True)) == 1500
 
 
 @pytest.mark.parametrize("quantization", [None, (0.5, 7)])
@@ -153,6 +153,8 @@ def test_a_loop_and_a_variable():
         ("input", [], {"shape": (2,), "quantization": (1, 200)}, "zero point"),
         ("lrn", "q", {"size": 3}, "but not int8"),
         ("ADD", ["x", "x"], {"activation": "RELU"}, "no option 'activation'"),
+        ("ADD", ["x", "x"], {"fused_activation_function": "relu"}, "choose from NONE, RELU"),
+        ("custom", "x", {"code": "Nobody", "options": {"a": object()}}, "plain numbers"),
         ("ADD", ["x", "q"], {}, "int8"),
         ("custom", "x", {"code": "Nobody"}, "register_operator"),
     ],

@@ -172,6 +172,13 @@ def test_wild_inputs_stay_in_bounds(seed):
     assert set(found[:, 0]) <= {-1, 0, 1}
 
 
+def test_corner_size_offsets_are_in_units_of_the_prior():
+    priors = np.array([[[0.1, 0.2, 0.5, 1.0]], [[0.5, 0.5, 0.25, 0.25]]], "f")
+    inputs = [np.array([[1, 1, 1, -1]], "f"), np.array([[0.1, 0.9]], "f"), priors]
+    found = one_node("detection_output", inputs, code="corner_size", keep_top_k=1).run(*inputs)
+    np.testing.assert_allclose(found, [[0, 1, 0.9, 0.3, 0.6, 0.6, 0.8]], 1e-6)
+
+
 def test_a_region_of_no_image_is_an_error_or_unused():
     x, regions = np.ones((1, 4, 4, 1), "f"), np.array([[-1, 0, 0, 3, 3], [0, 0, 0, 3, 3]], "f")
     it = one_node("roi_pooling", [x, regions], size=1).interpreter()
