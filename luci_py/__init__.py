@@ -22,12 +22,18 @@ from luci_py.runtime.interpreter import Interpreter
 from luci_py.runtime.litert_face import OpResolverType
 
 if TYPE_CHECKING:
-    from luci_py import export, formats, graph, micro, recognize, rnn, validate
+    from luci_py import export, formats, graph, micro, quantize, recognize, rnn, validate
+    from luci_py.builder import Builder
+    from luci_py.ops.custom import CustomOperator, register_operator, unregister_operator
+    from luci_py.ops.custom_in_c import COperator
     from luci_py.runtime.lstm_steps import LstmSizeInfo, LstmStepManager
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Builder",
+    "COperator",
+    "CustomOperator",
     "InputError",
     "Interpreter",
     "InvokeError",
@@ -45,13 +51,24 @@ __all__ = [
     "graph",
     "micro",
     "platforms",
+    "quantize",
     "recognize",
+    "register_operator",
     "rnn",
+    "unregister_operator",
     "validate",
 ]
 
 # These, and the modules, are imported on first use, so that running a model starts quickly.
-_HOMES = {"LstmSizeInfo": "runtime.lstm_steps", "LstmStepManager": "runtime.lstm_steps"}
+_HOMES = {
+    "Builder": "builder",
+    "COperator": "ops.custom_in_c",
+    "CustomOperator": "ops.custom",
+    "register_operator": "ops.custom",
+    "unregister_operator": "ops.custom",
+    "LstmSizeInfo": "runtime.lstm_steps",
+    "LstmStepManager": "runtime.lstm_steps",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+__all__ = ["ABSENT", "Graph", "Operator", "Quantization", "Signature", "Subgraph", "Tensor"]
+
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 Shape: TypeAlias = tuple[int, ...]
 
