@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from luci_py.errors import InputError
-from luci_py.graph import Array, Shape
+from luci_py.graph import Array, Shape, Tensor
 from luci_py.plan.plan import Slot
 
 # Bounds the temporaries of quantizing a large data set.
@@ -90,8 +90,8 @@ def _quantize(array: Array, slot: Slot, where: str) -> Array:
     return raw
 
 
-def real_values(raw: Array, slot: Slot) -> Array:
-    """An output as the real values that it stands for; axes in front of the slot's are samples."""
+def real_values(raw: Array, slot: Slot | Tensor) -> Array:
+    """A tensor as the real values that it stands for; axes in front of the slot's are samples."""
     quantization = slot.quantization
     if quantization is None or raw.dtype.kind not in "iu":
         return raw

@@ -21,7 +21,8 @@ def describe(source: ModelSource, settings: Settings) -> dict[str, Any]:
     except UnsupportedError as error:
         shaped = graph
         described["refusal"] = str(error)
-    subgraphs = [_subgraph(*pair) for pair in zip(graph.subgraphs, shaped.subgraphs, strict=True)]
+    # A subgraph that is called twice has a copy after those of the file.
+    subgraphs = [_subgraph(*pair) for pair in zip(graph.subgraphs, shaped.subgraphs, strict=False)]
     signatures = {s.key: {"inputs": s.inputs, "outputs": s.outputs} for s in graph.signatures}
     return {**described, **subgraphs[0], "signatures": signatures, "other_subgraphs": subgraphs[1:]}
 

@@ -11,6 +11,7 @@ import numpy as np
 from luci_py.errors import InputError
 from luci_py.formats.data import load_data
 from luci_py.graph import Array, Graph, Tensor
+from luci_py.runtime.arrays import real_values
 from luci_py.validate.runner import Routine
 
 _CHUNK_VALUES = 1 << 19
@@ -35,7 +36,7 @@ class Samples:
     def real(self) -> list[Array]:
         """The inputs as real values, which suit a quantized model and a float one alike."""
         return [
-            t.quantization.dequantize(a) if t.quantization and _is_raw(a, t) else a
+            real_values(a, t) if _is_raw(a, t) else a
             for a, t in zip(self.arrays, self.tensors, strict=True)
         ]
 

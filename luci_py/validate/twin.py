@@ -169,7 +169,8 @@ def _put_in_order(
 
 def _error(got: Array, want: Array) -> float:
     a, b = got.astype(np.float64).ravel(), want.astype(np.float64).ravel()
-    return float(np.nan_to_num(np.sum((a - b) ** 2) / max(np.sum(a * a), 1e-30), nan=1e30))
+    with np.errstate(all="ignore"):
+        return float(np.nan_to_num(np.sum((a - b) ** 2) / max(np.sum(a * a), 1e-30), nan=1e30))
 
 
 def _covariation(ours: Sequence[Array], theirs: Sequence[Array]) -> float:

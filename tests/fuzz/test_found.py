@@ -5,9 +5,10 @@ import json
 import numpy as np
 import pytest
 
+from benchmarks import scaling
 from luci_py import Interpreter, LuciError, ModelError
-from luci_py.formats import saved_file
-from tests.support.examples import INT8
+from luci_py.formats import saved_file, write_model
+from tests.support.examples import INT8, luci, luci_json
 from tests.support.making import const, model, op, tensor
 
 
@@ -59,3 +60,17 @@ def test_a_saved_plan_must_have_the_inputs_of_its_model(sections):
 def test_impossible_tensors_in_a_saved_plan(sections, field, value):
     with pytest.raises(ModelError, match="malformed"):
         load_edited(sections, lambda plan: plan["kept"][0][2].__setitem__(field, value))
+
+
+def test_inspect_shows_a_subgraph_that_is_called_twice_once(tmp_path):
+    write_model(scaling.loops(6), tmp_path / "m.tflite")
+    assert len(luci_json("inspect", tmp_path / "m.tflite")["other_subgraphs"]) == 2
+
+
+def test_validate_refuses_an_input_with_a_scale_for_each_channel(tmp_path):
+    source = tensor([2, 3], "int8", [0.1, 0.2])
+    path = tmp_path / "m.tflite"
+    path.write_bytes(model(op("RESHAPE", [source, const([6], "int32")], [tensor([6], "int8", 1)])))
+    np.save(tmp_path / "x.npy", np.arange(30, dtype=np.int8).reshape(5, 2, 3))
+    result = luci("validate", path, "--data", tmp_path / "x.npy", status=2)
+    assert "no single positive scale" in result.output
