@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from luci_py.export import emulate_model
-from luci_py.export.sources import BOARDS, kernel_source
+from luci_py.export.sources import kernel_source
 from luci_py.export.toolchain import CORES, Toolchain
 from luci_py.formats import read_model
+from luci_py.plan.c_files import BOARDS
 from luci_py.plan.native import kernels
 from luci_py.plan.target import target_named
 from tests.export.host import CLANG, STRICT, needs, run
@@ -119,6 +120,13 @@ def test_loops_compiled_for_their_layers(compiler):
 
 def test_pools():
     check_on_core(random_bundle(60, 30, [random_pool]), TARGET, "clang")
+
+
+def test_a_pool_that_clang_would_vectorise_wrongly():
+    source, output = (tensor((1, 4, 2, 11), "int16", 0.01) for _ in range(2))
+    options = {"filter_height": 3, "filter_width": 2, "stride_h": 1, "stride_w": 1}
+    content = model(op("AVERAGE_POOL_2D", [source], [output], padding="SAME", **options))
+    check_on_core(bundle_of(np.random.default_rng(0), {"pool": content}), TARGET, "clang", ["-Os"])
 
 
 def test_every_unrolled_depth(tmp_path):
