@@ -14,6 +14,7 @@ from luci_py.ops import lstm_operands as lstm
 from luci_py.quantize.draft import Draft
 from luci_py.quantize.moves import is_static_move, moved_inputs, origins
 from luci_py.quantize.rounding import LARGEST_WEIGHT
+from luci_py.quantize.rules import Product
 from luci_py.validate.grids import GATE_GRID, grid_of
 from luci_py.validate.shadow import CONVERSIONS, LSTM, real_data
 
@@ -32,6 +33,7 @@ class Parameters:
         self.steps: dict[int, Array] = {}
         """Of the weights; a bias is fine enough to go unrounded."""
         self.gradients: dict[int, Array] = {}
+        self._input_sizes: dict[int, Array] = {}
 
     def enlist(self, op: Operator) -> bool:
         """Train those of `op`, if they are of a kind that can be."""
@@ -45,9 +47,21 @@ class Parameters:
             assert tensor.quantization is not None
             self.values[index] = real_data(tensor).copy()
             self.steps[index] = tensor.quantization.scales[:, None]
+        for product in own:
+            self._input_sizes[product.weights[0]] = self._input_size(product)
         for index in {product.bias for product in own} - {ABSENT}:
             self.values[index] = self.draft.biases[index].astype(np.float32)
         return bool(own)
+
+    def _input_size(self, product: Product) -> Array:
+        """The RMS of what each column multiplies, so that training is alike in any units."""
+        survey, depth = self.draft.survey, self.main.tensors[product.weights[0]].shape[1]
+        if (moments := survey.moments.get(product.output)) is not None:
+            powers = np.diag(moments)[:depth] / moments[-1, -1]
+        else:
+            powers = np.mean(np.square(survey.values.get(product.source, 1.0)))
+        least = max(float(np.median(powers)), self.main.tensors[product.source].scale ** 2)
+        return np.asarray(np.sqrt(np.maximum(powers, least)), np.float32)
 
     def rounded(self, indices: Sequence[int]) -> Array:
         """Their values as the integer model would have them, stacked."""
@@ -69,7 +83,7 @@ class Parameters:
 
     def move(self, index: int, change: Array) -> None:
         """Weights stay within the range of their scales."""
-        self.values[index] += change
+        self.values[index] += change / self._input_sizes.get(index, 1.0)
         if index in self.steps:
             limit = LARGEST_WEIGHT * self.steps[index]
             np.clip(self.values[index], -limit, limit, out=self.values[index])

@@ -6,16 +6,19 @@ from dataclasses import replace
 from itertools import pairwise
 
 from luci_py.graph import Graph, Operator, Quantization, Subgraph, Tensor
+from luci_py.quantize.draft import Draft, covering
+from luci_py.validate.grids import grid_of
 
 
-def with_interface_of(old: Graph, fresh: Graph) -> Graph:
-    """Their inputs and outputs match by position. The types, names and signatures are `old`'s."""
+def with_interface_of(old: Graph, fresh: Graph, draft: Draft) -> Graph:
+    """`fresh` was made from `draft`. The types, names and signatures become `old`'s."""
     graph = fresh.copy()
     main, numbers = graph.main, {}
     for side in ("inputs", "outputs"):
         ends: list[int] = getattr(main, side)
         for position, index in enumerate(getattr(old.main, side)):
-            wanted = old.main.tensors[index]
+            needed = draft.survey.range([getattr(draft.graph.main, side)[position]])
+            wanted = _fitting(old.main.tensors[index], *needed)
             path = _path(main, ends[position], wanted)
             ends[position] = numbers[side, index] = path[-1]
             main.tensors[path[-1]].name = wanted.name
@@ -33,6 +36,17 @@ def with_interface_of(old: Graph, fresh: Graph) -> Graph:
         if s.subgraph == 0
     ]
     return replace(graph, format=old.format, metadata=old.metadata, origin=old.origin)
+
+
+def _fitting(tensor: Tensor, low: float, high: float) -> Tensor:
+    """Firmware depends on its scale, so that changes only if it suits the range badly."""
+    grid, slack = grid_of(tensor), 0.05 * (high - low)
+    if grid is None:
+        return tensor
+    is_clipped = low < grid.low - slack or high > grid.high + slack
+    if is_clipped or grid.high - grid.low > 4 * (high - low):
+        return replace(tensor, quantization=covering(low, high, tensor.dtype))
+    return tensor
 
 
 def _path(main: Subgraph, inner: int, wanted: Tensor) -> list[int]:

@@ -140,7 +140,8 @@ class _Repair:
     def propose(self, kind: str, message: str, draft: Draft, source: FloatModel | None) -> bool:
         graph, notes = draft.graph, []
         if source:
-            graph = with_interface_of(self.original, source.finish(draft, self.has_fused_gru))
+            fresh = source.finish(draft, self.has_fused_gru)
+            graph = with_interface_of(self.original, fresh, draft)
             dtype = draft.graph.main.tensors[next(iter(draft.groups))].dtype
             notes = source.notes(dtype, self.has_fused_gru)
         measure = self.held_out.measure(graph)

@@ -25,6 +25,8 @@ _TRIAL_WORK = 3e8
 _SEARCH_WORK = 4e10
 """Multiply-accumulates for one trial and for all, so that the result is the same everywhere."""
 _TAILS = (1e-4, 1e-3, 1e-2)
+_BROKEN_DB = 12.0
+"""Below this, small changes show no gain, so drastic ones are tried on the inputs."""
 _OUTLIER = 2.0
 """A range this many times that of nearly all its values is stretched by the rest."""
 
@@ -107,9 +109,14 @@ class Search:
         low, high = self.draft.survey.range(group.members)
         cuts = [self.draft.survey.range(group.members, tail) for tail in _TAILS]
         cuts = [cut for cut in cuts if 1.25 * (cut[1] - cut[0]) < high - low]
+        is_input = not {*group.members}.isdisjoint(self.draft.graph.main.inputs)
+        if is_input and self.measure.sqnr_db < _BROKEN_DB:
+            cuts += [(low / 4**n, high / 4**n) for n in range(1, 5)]
         whole = self.draft.copy().set_range(group, low, high)
         is_new = _grid(whole, group) != _grid(self.draft, group)
         self.offer([whole] * is_new + [self.draft.copy().set_range(group, *cut) for cut in cuts])
+        if not is_input and self.measure.sqnr_db < _BROKEN_DB:
+            return  # Muffling a broken model lowers its error too, but mends nothing.
         for factors in ((0.8, 1.0), (1.0, 0.8)):
             for _ in range(6):
                 grid = _grid(self.draft, group)

@@ -39,7 +39,6 @@ def test_fine_tuning_wins_back_what_calibration_cannot(targets):
         result = quantize(twin, train, finetune=settings)
     else:
         result = repair(calibrated, {"x": train["x"]}, twin, finetune=settings)
-    print(accuracy(calibrated, test), accuracy(result.content, test))
     assert result.changes[-1].kind == "finetuning"
     assert accuracy(result.content, test) >= accuracy(calibrated, test) + 0.05
 
