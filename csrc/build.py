@@ -9,6 +9,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import runpy
 import shlex
 import sys
 from collections.abc import Sequence
@@ -64,7 +65,10 @@ def _write_kernel_list(headers: Sequence[Path]) -> None:
     entries = "".join(f" \\\n  X({', '.join(kernel)})" for kernel in kernels)
     GENERATED.mkdir(parents=True, exist_ok=True)
     (GENERATED / "kernel_list.h").write_text(f"#define LUCI_KERNELS(X){entries}\n")
-    (GENERATED / "build_id.h").write_text(f'#define LUCI_BUILD_ID "{digest.hexdigest()[:16]}"\n')
+    checksum = runpy.run_path(str(PACKAGE / "plan/checkout.py"))["c_sources_checksum"](Path())
+    (GENERATED / "build_id.h").write_text(
+        f'#define LUCI_BUILD_ID "{digest.hexdigest()[:16]}"\n#define LUCI_C_CHECKSUM {checksum}u\n'
+    )
     families = dict.fromkeys(family for _, _, family in kernels)
     includes = "".join(f'#include "kernels/{family}.c"\n' for family in families)
     (GENERATED / "kernel_sources.h").write_text(includes)

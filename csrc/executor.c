@@ -74,6 +74,8 @@ const char *luci_kernel(int32_t kernel) {
 
 const char *luci_build_id(void) { return LUCI_BUILD_ID; }
 
+uint32_t luci_c_checksum(void) { return LUCI_C_CHECKSUM; }
+
 void luci_lstm_update_time(LstmStepManager *steps) { lstm_steps_update_time(steps); }
 
 void luci_lstm_update_batch(LstmStepManager *steps) { lstm_steps_update_batch(steps); }

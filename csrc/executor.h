@@ -66,6 +66,9 @@ const char *luci_kernel(int32_t kernel);
 /* A digest of the sources. */
 const char *luci_build_id(void);
 
+/* A CRC of the C sources alone. */
+uint32_t luci_c_checksum(void);
+
 void luci_lstm_update_time(LstmStepManager *steps);
 void luci_lstm_update_batch(LstmStepManager *steps);
 int32_t luci_lstm_rows(const LstmStepManager *steps);

@@ -7,9 +7,11 @@ import importlib
 import itertools
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from luci_py.errors import InputError
+from luci_py.plan.checkout import c_sources_checksum
 
 try:
     _native = importlib.import_module("luci_py._native")
@@ -21,6 +23,13 @@ except ImportError as error:
 
 ffi: Any = _native.ffi
 lib: Any = _native.lib
+
+# Weights packed for newer loops than those built would give wrong numbers, and no error.
+if c_sources_checksum(Path(__file__).parents[2]) not in (None, lib.luci_c_checksum()):
+    raise ImportError(
+        "luci_py's C sources have changed since its extension was built; "
+        "run `pip install -e .` in the checkout again."
+    )
 
 Struct: TypeAlias = Any
 """A C struct behind cffi, whose fields are attributes."""
