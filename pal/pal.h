@@ -33,9 +33,9 @@ typedef enum {
 #endif
 
 /* For a body that is written once and specialised by the constant arguments of its callers. */
-#if defined(__GNUC__)
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
 #define PAL_INLINE static inline __attribute__((always_inline))
-#else
+#else /* Unoptimised, every copy would keep its own locals, in up to 100 KiB of stack. */
 #define PAL_INLINE static inline
 #endif
 

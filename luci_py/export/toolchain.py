@@ -132,7 +132,15 @@ class Toolchain:
         self._link([*flags, *sources, object_file], "firmware.elf")
         command = [self._qemu, "-machine", self.core.board, *self.core.qemu_flags.split()]
         command += ["-display", "none", "-monitor", "none", "-serial", "none", "-nic", "none"]
-        self._run([*command, "-semihosting", "-kernel", "firmware.elf"])
+        try:
+            self._run([*command, "-semihosting", "-kernel", "firmware.elf"])
+        except ToolError as error:
+            if "Lockup" not in str(error):
+                raise
+            raise ToolError(
+                "the core locked up, as it does when the board's 64 KiB of stack overflow; "
+                "check the compiler flags and the locals of any custom operator"
+            ) from None
 
     def _link(self, inputs: Sequence[str], output: str) -> None:
         script = self.core.board.partition("-")[0] + ".ld"

@@ -57,6 +57,19 @@ def test_each_target_with_its_other_compiler(target, compiler):
     assert by_operator == pytest.approx(result.instructions, abs=20 * len(result.operators))
 
 
+@pytest.mark.parametrize("target", ["cortex-m0plus", "cortex-m55"])
+def test_a_debug_build_needs_little_stack(target):
+    result = emulate_model(GESTURES, target=target, compiler="gcc", cflags=["-O0"])
+    assert (result.bit_exact, result.self_test, result.warnings) == (True, 0, "")
+    assert result.stack_bytes < 6000
+
+
+def test_a_stack_overflow_is_named(monkeypatch):
+    _plant(monkeypatch, "volatile char big[100000]; big[0] = 0; model_init(arena); (void)big[0];")
+    with pytest.raises(ToolError, match="stack overflow"):
+        emulate_model(GESTURES, target="portable", core="cortex-m55", cflags=["-O0"])
+
+
 def test_a_float_model_is_within_its_tolerance():
     result = emulate_model(MODELS / "gestures_keras3_float.tflite", cflags=["-ffp-contract=fast"])
     assert (result.matches, result.self_test, result.warnings) == (True, 0, "")
