@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+from luci_py import Interpreter, ModelError
 from luci_py.formats import read_model, serialize
+from luci_py.graph import Quantization
 from tests.support.layers import (
     MAKERS,
     activations,
@@ -26,6 +28,31 @@ each_kind = pytest.mark.parametrize("kind", MAKERS)
 def test_fully_connected(seed, dtype):
     rng = np.random.default_rng(seed)
     assert_matches(random_fully_connected(rng, dtype), rng)
+
+
+def _with_leading_axes(content, *lengths):
+    graph = read_model(content)
+    weights = graph.main.tensors[graph.main.operators[0].inputs[1]]
+    weights.shape = (*lengths, *weights.shape)
+    weights.data = np.broadcast_to(weights.data, weights.shape).copy()
+    if (old := weights.quantization) is not None:
+        weights.quantization = Quantization(old.scales, old.zero_points, len(lengths))
+    return serialize(graph)
+
+
+@each_type
+@seeded
+def test_fully_connected_weights_with_leading_axes(seed, dtype):
+    rng = np.random.default_rng(seed)
+    ones = [1] * rng.integers(1, 3)
+    content = random_fully_connected(rng, dtype, is_constant=True)
+    assert_matches(_with_leading_axes(content, *ones), rng)
+
+
+def test_fully_connected_refuses_a_stack_of_matrices():
+    content = random_fully_connected(np.random.default_rng(0), "float32", is_constant=True)
+    with pytest.raises(ModelError, match="rank 2"):
+        Interpreter(model_content=_with_leading_axes(content, 2))
 
 
 @covers("CONV_2D")
