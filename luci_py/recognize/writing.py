@@ -8,11 +8,11 @@ import numpy as np
 
 from luci_py.graph import ABSENT, Array, Operator, Shape, Subgraph, Tensor
 from luci_py.ops.gru_node import add_gru
+from luci_py.ops.lstm_operands import GATES
 from luci_py.recognize.cells import Cell
 from luci_py.recognize.flow import RESHAPES, Flow
 
 _SWAP = [1, 0, 2]
-_LSTM_GATES = ("input", "forget", "cell", "output")
 
 
 class Writer:
@@ -95,7 +95,7 @@ class Writer:
         batch, steps, _ = self._shape(x)
 
         def per_gate(role: str, values: Array) -> list[int]:
-            pairs = zip(_LSTM_GATES, values, strict=True)
+            pairs = zip(GATES, values, strict=True)
             return [self._constant(role.format(gate), data, "float32") for gate, data in pairs]
 
         def state(role: str) -> int:

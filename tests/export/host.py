@@ -9,9 +9,8 @@ import pytest
 
 from luci_py import Interpreter
 from luci_py.export import export_model
-from tests.support.corpus import ROOT
+from tests.support.examples import MODELS
 
-MODELS = ROOT / "models"
 GESTURES = MODELS / "gestures_int8.tflite"
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
 CLANG = next(filter(shutil.which, ["clang", *(f"clang-{n}" for n in range(30, 13, -1))]), "clang")

@@ -7,9 +7,10 @@ from hypothesis import settings
 from luci_py.formats import read_model
 from luci_py.ops.registry import ANY_TYPE
 from luci_py.runtime.session import Session
-from tests.support.making import const, model, random_inputs, random_quantization, tensor
+from tests.support.making import const, model, op, random_inputs, random_quantization, tensor
 from tests.support.oracles import assert_matches, seeded
 
+BASIC = "float32 int8 int16 int32"
 each_type = pytest.mark.parametrize("dtype", ANY_TYPE.split())
 
 
@@ -53,6 +54,14 @@ def assert_moves(rng, ops, function, tflm_types, inputs=None):
     assert_matches(content, inputs, by_numpy(function), tolerance=0)
     if graph.main.tensors[graph.main.outputs[0]].dtype in tflm_types.split():
         assert_matches(content, inputs, tolerance=0)
+
+
+def check_unary(rng, dtype, kind, shape, operands, function, tflm_types, **options):
+    like = maker(rng, dtype)
+    output = like(function(np.zeros(shape, dtype)).shape)
+    assert_moves(
+        rng, [op(kind, [like(shape), *operands], [output], **options)], function, tflm_types
+    )
 
 
 def compiled(*ops, **settings):
