@@ -37,7 +37,7 @@ def command(
     with common.progress_bar("Comparing") as progress:
         result = compare(model, data, arithmetic=arithmetic or "tflm", progress=progress, **options)
     if as_json:
-        common.print_json(result.to_json())
+        common.print_json(result.to_dict())
     else:
         colour = "green" if result.same else "red"
         paragraph(

@@ -64,7 +64,7 @@ def run(tool: Callable[..., Result], as_json: bool, finetune: bool, **options: A
     with common.progress_bar("Calibrating") as progress:
         result = tool(finetune=finetune and FineTuning(**training), progress=progress, **options)
     if as_json:
-        common.print_json({"output": options["output"], **result.to_json()})
+        common.print_json({"output": options["output"], **result.to_dict()})
     else:
         _print_result(result)
         common.say(f"Saved {options['output']} ({len(result.content):,} bytes)")

@@ -81,7 +81,7 @@ def command(
     if html:
         write_atomically(html, report.to_html().encode(errors="replace"))
     if as_json:
-        common.print_json(report.to_json())
+        common.print_json(report.to_dict())
     else:
         print_report(report, verbose)
         if html:

@@ -18,7 +18,7 @@ from luci_py.quantize.draft import Draft
 from luci_py.quantize.finishing import file_content, pruned, require_new_file
 from luci_py.quantize.gru_steps import expand_grus
 from luci_py.quantize.judge import LEAST_SAMPLES, Judge, require_usable, split
-from luci_py.quantize.results import Change, Result
+from luci_py.quantize.results import Result, change_between
 from luci_py.quantize.survey import take_survey
 from luci_py.quantize.training import FineTuning, fine_tune
 from luci_py.quantize.tuning import Search, search_judge
@@ -130,7 +130,7 @@ def quantize(
     search = source.search(TYPES[types], fitted, task, routine)
     plain, draft = search.measure, search.tune(progress=progress)
     message = "chose ranges and rounding by their error, in place of minimum and maximum"
-    changes = [Change.between("tuning", message, plain, search.measure)]
+    changes = [change_between("tuning", message, plain, search.measure)]
     notes = source.notes(TYPES[types], fused_gru)
     if training:
         trained, message = fine_tune(
@@ -140,7 +140,7 @@ def quantize(
         before, after = judge.measure(draft.graph), judge.measure(trained.graph)
         if after.improves_on(before):
             draft = trained
-            changes.append(Change.between("finetuning", message, before, after))
+            changes.append(change_between("finetuning", message, before, after))
         else:
             notes.append("Fine-tuning gained nothing on the held-out samples, so it was left out.")
 

@@ -19,7 +19,7 @@ from luci_py.quantize.interface import with_interface_of
 from luci_py.quantize.judge import LEAST_SAMPLES, Judge, require_usable, split
 from luci_py.quantize.mending import interface_notes, mend
 from luci_py.quantize.quantization import FloatModel
-from luci_py.quantize.results import Change, Result
+from luci_py.quantize.results import Change, Result, change_between
 from luci_py.quantize.survey import take_survey
 from luci_py.quantize.training import FineTuning, fine_tune
 from luci_py.quantize.tuning import Search, search_judge
@@ -147,7 +147,7 @@ class _Repair:
         measure = self.held_out.measure(graph)
         if not (measure.improves_on if kind == "finetuning" else measure.beats)(self.measure):
             return False
-        self.changes.append(Change.between(kind, message, self.measure, measure))
+        self.changes.append(change_between(kind, message, self.measure, measure))
         self.draft, self.graph, self.measure, self.source = draft, graph, measure, source
         self._report = None
         if measure.improves_on(self.first):

@@ -22,13 +22,13 @@ class Change:
     samples: int
     """How many it was measured on."""
 
-    @classmethod
-    def between(cls, kind: str, message: str, before: Measure, after: Measure) -> Change:
-        """From two measurements on the same samples."""
-        accuracy = None
-        if before.accuracy is not None and after.accuracy is not None:
-            accuracy = before.accuracy, after.accuracy
-        return cls(kind, message, (before.sqnr_db, after.sqnr_db), accuracy, len(after.errors))
+
+def change_between(kind: str, message: str, before: Measure, after: Measure) -> Change:
+    """From two measurements on the same samples."""
+    accuracy = None
+    if before.accuracy is not None and after.accuracy is not None:
+        accuracy = before.accuracy, after.accuracy
+    return Change(kind, message, (before.sqnr_db, after.sqnr_db), accuracy, len(after.errors))
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,13 @@ class Result:
         """Whether the model passed its validation."""
         return self.report.passed
 
-    def to_json(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         """As plain dictionaries, lists and finite numbers, without the file."""
         return {
             "verdict": self.report.verdict,
             "bytes": len(self.content),
             "changes": [asdict(change) for change in self.changes],
             "notes": self.notes,
-            "before": self.before.to_json() if self.before else None,
-            "validation": self.report.to_json(),
+            "before": self.before.to_dict() if self.before else None,
+            "validation": self.report.to_dict(),
         }

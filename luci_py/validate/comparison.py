@@ -47,7 +47,7 @@ class Comparison:
     first: Difference | None
     cause: Cause | None
 
-    def to_json(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         """As plain dictionaries and numbers."""
         return {"verdict": "pass" if self.same else "fail", **asdict(self)}
 

@@ -1,4 +1,4 @@
-"""What a validation returns. `Report.to_json` has the same names."""
+"""What a validation returns. `Report.to_dict` has the same names."""
 
 from __future__ import annotations
 
@@ -155,7 +155,7 @@ class Report:
         """Whether every check holds."""
         return self.verdict == "pass"
 
-    def to_json(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         """As plain dictionaries, lists and finite numbers."""
         return asdict(self)
 

@@ -50,7 +50,7 @@ class Patient:
         first = report.findings[0]
         assert (first.kind, first.op_index, first.severity) == (kind, op_index, "error")
         assert first.message and first.fix and first.damage > 0
-        json.dumps(report.to_json(), allow_nan=False)
+        json.dumps(report.to_dict(), allow_nan=False)
         return first
 
 
@@ -255,7 +255,7 @@ def test_the_faults_of_the_corpus(case):
     if fault["kind"] == "none":
         assert (report.verdict, report.findings) == ("pass", [])
     else:
-        first = report.to_json()["findings"][0]
+        first = report.to_dict()["findings"][0]
         assert report.verdict == "fail"
         assert all(first[k] == fault[k] for k in ("kind", "op_index", "gate"))
         assert fault["tensor_role"] in (None, first["tensor_role"])

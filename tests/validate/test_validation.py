@@ -55,7 +55,7 @@ def test_layers_have_their_error_and_their_share_of_clipped_values():
     assert report.lstms[0].hidden_state.sqnr_db == pytest.approx(
         report.operators[1].sqnr_db, abs=0.01
     )
-    json.dumps(report.to_json(), allow_nan=False)
+    json.dumps(report.to_dict(), allow_nan=False)
 
 
 def test_a_missing_reset_is_a_finding_in_a_stream_and_otherwise_a_note():
