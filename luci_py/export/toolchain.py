@@ -17,6 +17,13 @@ COMPILERS = ("gcc", "clang")
 _FLAGS = ("-O2", "-std=c99", "-Wall", "-Wextra", "-pedantic", "-ffunction-sections")
 _FLAGS_OF_EXPORT = (*_FLAGS, "-fdata-sections")
 _CLANGS = ("clang", *(f"clang-{version}" for version in range(30, 13, -1)))
+_CAUSES = {
+    "fatal: Lockup": "the core locked up, as it does when the board's 64 KiB of stack overflow; "
+    "check the compiler flags and the locals of any custom operator",
+    "will not fit in region": "the model is too large for the emulated board; the M0+ and the M4 "
+    "have 4 MiB of flash and 16 of RAM, and cortex-m55 and rv32imc about 64 of each",
+}
+"""Of a tool's failure, by a phrase in its output."""
 
 
 class Architecture(NamedTuple):
@@ -132,15 +139,7 @@ class Toolchain:
         self._link([*flags, *sources, object_file], "firmware.elf")
         command = [self._qemu, "-machine", self.core.board, *self.core.qemu_flags.split()]
         command += ["-display", "none", "-monitor", "none", "-serial", "none", "-nic", "none"]
-        try:
-            self._run([*command, "-semihosting", "-kernel", "firmware.elf"])
-        except ToolError as error:
-            if "Lockup" not in str(error):
-                raise
-            raise ToolError(
-                "the core locked up, as it does when the board's 64 KiB of stack overflow; "
-                "check the compiler flags and the locals of any custom operator"
-            ) from None
+        self._run([*command, "-semihosting", "-kernel", "firmware.elf"])
 
     def _link(self, inputs: Sequence[str], output: str) -> None:
         script = self.core.board.partition("-")[0] + ".ld"
@@ -177,7 +176,9 @@ class Toolchain:
         except OSError as error:
             raise ToolError(f"cannot start {tool}: {error}") from None
         if done.returncode:
-            raise ToolError(f"{tool} failed:\n{(done.stderr + done.stdout)[:4000].rstrip()}")
+            said = (done.stderr + done.stdout)[:4000].rstrip()
+            causes = (cause for sign, cause in _CAUSES.items() if sign in said)
+            raise ToolError(next(causes, f"{tool} failed:\n{said}"))
         return done
 
 

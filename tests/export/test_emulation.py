@@ -123,6 +123,7 @@ def test_a_difference_is_a_failure(monkeypatch):
     [
         ("for (;;) {}", "did not finish in 3 s"),
         ("__builtin_trap();", "took a fault"),
+        ("static volatile char big[17 << 20]; big[0] = big[1];", "too large for the emulated"),
         ("((volatile char *)arena)[MODEL_ARENA_BYTES] = 0;", "outside its arena"),
     ],
 )
