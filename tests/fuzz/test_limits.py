@@ -193,6 +193,7 @@ import luci_py
 
 it = luci_py.Interpreter(model_content=sys.stdin.buffer.read(), limits=luci_py.Limits(work=1 << 62))
 try:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
     it.invoke()
 except KeyboardInterrupt:

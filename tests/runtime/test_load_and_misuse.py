@@ -132,6 +132,8 @@ conv = op("CONV_2D", [tensor([1, 64, 64, 1]), weights], [tensor([1, 1, 1, 64])],
 top = op("REDUCE_MAX", [conv[2][0], const([1, 2, 3], "int32")], [tensor([1])])
 it = luci_py.Interpreter(model(conv, top), num_threads=int(sys.argv[1]))
 samples = np.zeros((20_000, 1, 64, 64, 1), "f")
+# A background job inherits an ignored SIGINT.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
 try:
     it.run_many(samples)
