@@ -30,6 +30,8 @@ _MOST_FINDINGS = 8
 _HARMFUL = 0.01
 """The damage, 20 dB, that is worth a word even if something else is worse or the model passes."""
 _HARMLESS_BIAS = 1e-5
+_HEALTHY_COMPILING = 2000
+"""Operators to compile in all, for experiments that can only fill the report's table."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,14 @@ class Diagnosis:
     experiments: list[Experiment]
 
 
-def choose_sites(sites: list[Site], layers: Layers, bench: Bench) -> list[Site]:
+def choose_sites(sites: list[Site], layers: Layers, bench: Bench, failed: bool) -> list[Site]:
     """Those worth an experiment. Of too many, those that distort their own tensor the most."""
     distortions = {site: _distortion(site, layers, bench) for site in sites}
     worth = [s for s in sites if not s.role.endswith("bias") or distortions[s] > _HARMLESS_BIAS]
-    return sorted(worth, key=lambda site: -distortions[site])[:MOST_EXPERIMENTS]
+    count = MOST_EXPERIMENTS
+    if not failed and bench.observed.damage <= _HARMFUL:
+        count = min(count, max(4, _HEALTHY_COMPILING // max(1, len(bench.model.main.operators))))
+    return sorted(worth, key=lambda site: -distortions[site])[:count]
 
 
 def _distortion(site: Site, layers: Layers, bench: Bench) -> float:

@@ -113,7 +113,7 @@ def validate(
     sites = find_sites(graph, match.shadow)
     count = layer_count if diagnosis_samples else min(layer_count, _affordable(runner, len(sites)))
     bench = Bench(graph, match.shadow, samples.take(samples.pick(count, stream)), task, routine)
-    sites = choose_sites(sites, layers, bench)
+    sites = choose_sites(sites, layers, bench, failed)
     # With an inexact twin, a failure may lie wholly in weights that the shadow shares.
     is_hidden = failed and not match.is_exact and bench.observed.damage < score.damage / 8
     diagnosis = diagnose(

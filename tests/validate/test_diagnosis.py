@@ -301,3 +301,17 @@ def test_a_mask_of_minus_infinity_is_coarse_steps_and_not_clipping():
     assert (first.kind, first.op_index) == ("activation_resolution", 0)
     assert "-1e+09 to " in first.message
     assert "mask" in first.fix
+
+
+def test_a_long_model_gets_all_its_experiments_only_if_it_fails():
+    rng = np.random.default_rng(0)
+    ops = [nets.dense(rng, tensor((1, 16)), 16)]
+    first = nets.result(ops[0])
+    for _ in range(49):
+        ops.append(op("ADD", [nets.result(ops[-1]), first], [tensor((1, 16))]))
+    twin = nets.graph_of(ops)
+    data = nets.samples_for(rng, twin)
+    model = nets.quantized(twin, data)
+    healthy, failed = (validate(model, data, twin, min_sqnr=least) for least in (20, 90))
+    assert (healthy.passed, healthy.findings, failed.passed) == (True, [], False)
+    assert 0 < len(healthy.experiments) < 50 < len(failed.experiments)
