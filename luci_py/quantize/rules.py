@@ -156,6 +156,8 @@ def find_groups(main: Subgraph, ties: Iterable[tuple[int, int]] = ()) -> dict[in
     for op in main.operators:
         own = products(main, op)
         used = [own[0].source] if own else [i for i in op.inputs if i != ABSENT]
+        if own and op.kind == gru.KIND:
+            used += [i for i in op.inputs[gru.ATTENTION :] if i != ABSENT]
         operands = [i for i in (*used, *op.outputs) if is_quantized(main.tensors[i])]
         for index in operands:
             join(index)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from luci_py import InputError, Interpreter, LuciError
+from luci_py import Builder, InputError, Interpreter, LuciError
 from luci_py.formats import read_model, serialize
 from luci_py.graph import Graph
 from luci_py.quantize import quantize
@@ -245,3 +245,18 @@ def test_an_input_file_is_never_overwritten(tmp_path):
     assert path.read_bytes() == FLOAT.read_bytes()
     with pytest.raises(InputError, match="int8 or int16x8"):
         quantize(path, TRAIN, types="int4")
+
+
+@pytest.mark.parametrize("types", ["int8", "int16x8"])
+def test_the_attention_of_a_gru_gets_a_range(types):
+    rng, b = np.random.default_rng(0), Builder()
+    b.add("input", "x", shape=(1, 5, 3))
+    b.add("input", "attention", shape=(1, 5))
+    weights = {"W": rng.normal(size=(3, 4, 3)) / 2, "R": rng.normal(size=(3, 4, 4)) / 2}
+    b.add("gru", "h", ["x", "attention"], **weights)
+    source = b.to_bytes("tflite")
+    data = {"in0": rng.normal(size=(32, 5, 3)), "in1": rng.random((32, 5))}
+    result = quantize(source, data, types=types, fused_gru=True)
+    assert result.report.sqnr_db > 30
+    with pytest.raises(LuciError, match="keep it fused"):
+        quantize(source, data, types=types)
