@@ -57,8 +57,15 @@ def format_of(output: Any) -> str | None:
 
 
 def require_new_file(output: Any, *inputs: Any) -> None:
-    """Stop before the work if `output` is a file that it is made from."""
-    for path in _paths(inputs) if output is not None else ():
+    """Stop before the work if `output` has no folder, or is a file that it is made from."""
+    if output is None:
+        return
+    with contextlib.suppress(OSError):
+        if Path(output).is_dir():
+            raise InputError(f"the output {output} is a folder; name a file, such as model.tflite")
+        if not (folder := Path(output).parent).is_dir():
+            raise InputError(f"cannot write {output}: there is no folder {folder}")
+    for path in _paths(inputs):
         with contextlib.suppress(OSError):
             if Path(output).samefile(path):
                 raise InputError(f"the output {output} is also an input; choose another name")

@@ -107,6 +107,16 @@ def require_usable(samples: Samples, origin: str, least: int = LEAST_SAMPLES) ->
         )
 
 
+def constant_input_notes(samples: Samples) -> list[str]:
+    """A line for each input that never changes, while others do."""
+    return [
+        f"The input {tensor.name[:80]!r} is the same in every sample, so the ranges may not hold "
+        "other values of it. If it is state, give --feedback with --steps or --stream."
+        for array, tensor in zip(samples.arrays, samples.tensors, strict=True)
+        if tensor.dtype == "float32" and (array == array[:1]).all()
+    ]
+
+
 def split(samples: Samples, seed: int, in_order: bool) -> tuple[Samples, Samples]:
     """Samples to fit on, and the quarter of them that is held out; the last ones if `in_order`."""
     if not (isinstance(seed, int) and seed >= 0):

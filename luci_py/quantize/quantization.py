@@ -17,7 +17,7 @@ from luci_py.quantize.conversion import first_draft, require_integer_forms
 from luci_py.quantize.draft import Draft
 from luci_py.quantize.finishing import file_content, pruned, require_new_file
 from luci_py.quantize.gru_steps import expand_grus
-from luci_py.quantize.judge import LEAST_SAMPLES, Judge, require_usable, split
+from luci_py.quantize.judge import LEAST_SAMPLES, Judge, constant_input_notes, require_usable, split
 from luci_py.quantize.results import Result, change_between
 from luci_py.quantize.survey import take_survey
 from luci_py.quantize.training import FineTuning, fine_tune
@@ -131,7 +131,7 @@ def quantize(
     plain, draft = search.measure, search.tune(progress=progress)
     message = "chose ranges and rounding by their error, in place of minimum and maximum"
     changes = [change_between("tuning", message, plain, search.measure)]
-    notes = source.notes(TYPES[types], fused_gru)
+    notes = [*constant_input_notes(fitted), *source.notes(TYPES[types], fused_gru)]
     if training:
         trained, message = fine_tune(
             draft, source.graph, fitted, task, routine, training, seed, progress

@@ -260,3 +260,17 @@ def test_the_attention_of_a_gru_gets_a_range(types):
     assert result.report.sqnr_db > 30
     with pytest.raises(LuciError, match="keep it fused"):
         quantize(source, data, types=types)
+
+
+def test_an_input_that_never_changes_is_named():
+    b = Builder()
+    b.add("sum", "y", [b.add("input", name, shape=(1, 3)) for name in ("signal", "stuck")])
+    data = {"in0": normal(20, 3), "in1": np.zeros((20, 3), "f4")}
+    [note] = quantize(b.to_bytes("tflite"), data).notes
+    assert "'stuck' is the same in every sample" in note
+
+
+@pytest.mark.parametrize(("name", "message"), [("", "is a folder"), ("a/b.tflite", "no folder")])
+def test_an_unusable_output_is_refused_before_the_work(name, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        quantize(FLOAT, TRAIN, tmp_path / name, progress=lambda *_: pytest.fail("it began"))
