@@ -44,6 +44,10 @@ _INEXACT_TWIN = (
     "The twin's layers could not all be matched to the model's. The verdict is against the twin, "
     "but layers and experiments use the model's own weights, so they cannot show weight faults."
 )
+_FLOATS_MISS = (
+    "The float model is below --min-accuracy too, so better ranges will not reach it. Look at "
+    "the weights, the data and the labels."
+)
 _RAW_DATA = "The data is already quantized, so clipping of the input cannot be seen."
 
 
@@ -103,7 +107,10 @@ def validate(
     score = _score(runner, match.twin, samples, task, stage("Running", len(samples)))
     is_negligible = gives_probabilities(graph, routine) and score.largest_error < PROBABILITY_ERROR
     checks = thresholds.check(score, is_negligible)
-    failed = not all(check.passed for check in checks)
+    missed = [check.name for check in checks if not check.passed]
+    floats_miss = bool(score.accuracy and score.accuracy["float"] < (min_accuracy or 0))
+    # A floor that the float model misses too is no fault of any quantization.
+    failed = bool(missed) and not (floats_miss and missed == ["min_accuracy"])
 
     layer_count = min(len(samples), diagnosis_samples or _DIAGNOSIS_SAMPLES)
     rows = samples.pick(layer_count, stream)
@@ -128,6 +135,7 @@ def validate(
     findings += filter(None, [state_faults.feedback_finding(bench)])
     notes = [] if match.is_exact else [_NO_TWIN if twin is None else _INEXACT_TWIN]
     notes += match.notes
+    notes += [_FLOATS_MISS] * (floats_miss and "min_accuracy" in missed)
     notes += [_RAW_DATA] * samples.are_raw
     if runner.plan.states or routine.feedback:
         if not stream:

@@ -277,3 +277,10 @@ def other_layers():
 def test_bad_input(changes, message):
     with pytest.raises(InputError, match=message):
         validate(**{"model": SICK, "data": TEST, "twin": FLOAT, **changes})
+
+
+def test_a_floor_that_the_float_model_misses_blames_no_quantization():
+    report = validate(HEALTHY, TEST, FLOAT, min_accuracy=0.99, diagnosis_samples=64)
+    assert (report.verdict, report.findings) == ("fail", [])
+    assert any("below --min-accuracy too" in note for note in report.notes)
+    assert validate(SICK, TEST, FLOAT, min_accuracy=0.99).findings[0].severity == "error"
