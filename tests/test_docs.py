@@ -3,6 +3,7 @@
 A shell command that is meant to fail ends with the comment `# exit status N`.
 """
 
+import itertools
 import os
 import re
 import shutil
@@ -19,15 +20,15 @@ FAILING = re.compile(r"^(.*\S)\s+# exit(?: status|s with|s)? (\d)\b.*$", re.MULT
 
 
 def commands_of(page):
-    """One script, with the page's Python blocks joined at the place of the last of them."""
-    blocks = BLOCK.findall(page.read_text())
-    python = "\n".join(code for language, code in blocks if language == "python")
-    last = max((n for n, (language, _) in enumerate(blocks) if language == "python"), default=-1)
+    """One script. Python blocks build on each other, so each run of them repeats the earlier."""
     script = ['luci() { "$PYTHON" -m luci_py "$@"; }', 'python() { "$PYTHON" "$@"; }']
-    for number, (language, code) in enumerate(blocks):
-        if number == last:
+    python = ""
+    for language, blocks in itertools.groupby(BLOCK.findall(page.read_text()), lambda b: b[0]):
+        code = "\n".join(code for _, code in blocks)
+        if language == "python":
+            python += code
             script.append(f"python - <<'PYTHON_BLOCKS'\n{python}\nPYTHON_BLOCKS")
-        elif language == "sh":
+        else:
             script.append(FAILING.sub(r"s=0; \1 || s=$?; test $s = \2", code))
     return "\n".join(script)
 

@@ -44,7 +44,7 @@ def compile_c(compiler, folder, *arguments):
     (folder / "kernel_sources.h").write_text(
         "".join(f'#include "kernels/{f}.c"\n' for f in families)
     )
-    (folder / "build_id.h").write_text('#define LUCI_BUILD_ID ""\n')
+    (folder / "build_id.h").write_text('#define LUCI_BUILD_ID ""\n#define LUCI_C_CHECKSUM 0\n')
     includes = [f"-I{path}" for path in (folder, CSRC, ROOT / "pal")]
     done = subprocess.run(
         [compiler, *includes, *arguments], cwd=folder, capture_output=True, text=True, check=False
