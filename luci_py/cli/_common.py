@@ -8,13 +8,12 @@ import json
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 import numpy as np
 
-from luci_py import InputError, Limits
+from luci_py import Limits
 from luci_py.plan.settings import ARITHMETICS
 
 
@@ -52,14 +51,6 @@ values_option = click.option(
     default="auto",
     help="Whether the numbers for a quantized input are raw or real, where the file cannot tell.",
 )
-
-
-def refuse_overwriting(output: str, *inputs: str | None) -> None:
-    """Stop before a result replaces a file that it is made from."""
-    for path in filter(None, inputs):
-        with contextlib.suppress(OSError):
-            if Path(output).samefile(path):
-                raise InputError(f"the output {output} is also an input; choose another name")
 
 
 def printable(text: object) -> str:

@@ -10,6 +10,7 @@ from luci_py import Interpreter, Limits
 from luci_py.cli import _common as common
 from luci_py.export import TARGETS, Emulation, emulate_model
 from luci_py.export.toolchain import COMPILERS, CORES
+from luci_py.formats.atomic import refuse_overwriting
 from luci_py.runtime.batch import load_inputs
 
 
@@ -54,7 +55,7 @@ def command(
 ) -> None:
     """Build MODEL for a core, run it under QEMU and compare it with the desktop."""
     for name in ("model.c", "model.h") if keep else ():
-        common.refuse_overwriting(f"{keep}/{name}", model)
+        refuse_overwriting(f"{keep}/{name}", model)
     it = Interpreter(model, arithmetic=arithmetic, limits=limits)
     inputs = [x[:samples] for x in load_inputs(it, data, values).inputs] if data else None
     with common.progress_bar("Building and running"):

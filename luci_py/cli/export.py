@@ -9,6 +9,7 @@ import click
 from luci_py import Interpreter, Limits
 from luci_py.cli import _common as common
 from luci_py.export import TARGETS, export_model
+from luci_py.formats.atomic import refuse_overwriting
 
 
 @click.command("export")
@@ -34,7 +35,7 @@ def command(
 ) -> None:
     """Write MODEL as C sources for firmware."""
     for suffix in (".c", ".h"):
-        common.refuse_overwriting(str(Path(output, name + suffix)), model)
+        refuse_overwriting(str(Path(output, name + suffix)), model)
     it = Interpreter(model, arithmetic=arithmetic, limits=limits)
     made = export_model(it, output, target=target, name=name, streaming=streaming, trace=trace)
     if as_json:

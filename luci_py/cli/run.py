@@ -7,6 +7,7 @@ import numpy as np
 
 from luci_py import Interpreter, Limits
 from luci_py.cli import _common as common
+from luci_py.formats.atomic import refuse_overwriting
 from luci_py.runtime.batch import run_files, save_outputs
 
 _SHOWN_SAMPLES = 10
@@ -37,7 +38,7 @@ def command(
 ) -> None:
     """Run MODEL on .npy, .npz, CSV or raw INPUTS, or once on zeros if there are none."""
     if output:
-        common.refuse_overwriting(output, model, *inputs)
+        refuse_overwriting(output, model, *inputs)
     it = Interpreter(model, num_threads=threads, arithmetic=arithmetic, limits=limits)
     with common.progress_bar("Running") as progress:
         result = run_files(

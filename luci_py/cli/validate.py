@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from luci_py.cli import _common as common
-from luci_py.formats.atomic import write_atomically
+from luci_py.formats.atomic import refuse_overwriting, write_atomically
 from luci_py.validate import Report, validate
 from luci_py.validate.page import require_jinja
 from luci_py.validate.wording import sentence, share, span, worst_step
@@ -72,7 +72,7 @@ def command(
 ) -> None:
     """Say whether the quantized MODEL still does its job, and if not, why."""
     if html:
-        common.refuse_overwriting(html, model, twin, *data)
+        refuse_overwriting(html, model, twin, *data)
         require_jinja()
     with common.progress_bar("Loading") as progress:
         report = validate(

@@ -11,6 +11,16 @@ from pathlib import Path
 from luci_py.errors import InputError
 
 
+def refuse_overwriting(
+    output: str | os.PathLike[str], *inputs: str | os.PathLike[str] | None
+) -> None:
+    """Stop before a result replaces a file that it is made from."""
+    for path in filter(None, inputs):
+        with contextlib.suppress(OSError):
+            if Path(output).samefile(path):
+                raise InputError(f"the output {output} is also an input; choose another name")
+
+
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     """Replace the file at `path` whole, or leave it as it was."""
     with _reported(path):

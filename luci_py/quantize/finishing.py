@@ -11,6 +11,7 @@ from typing import Any
 
 from luci_py.errors import InputError
 from luci_py.formats import serialize
+from luci_py.formats.atomic import refuse_overwriting
 from luci_py.graph import ABSENT, Graph
 
 _STALE_METADATA = ("OfflineMemoryAllocation", "COMPRESSION_METADATA", "CONVERSION_METADATA")
@@ -65,10 +66,7 @@ def require_new_file(output: Any, *inputs: Any) -> None:
             raise InputError(f"the output {output} is a folder; name a file, such as model.tflite")
         if not (folder := Path(output).parent).is_dir():
             raise InputError(f"cannot write {output}: there is no folder {folder}")
-    for path in _paths(inputs):
-        with contextlib.suppress(OSError):
-            if Path(output).samefile(path):
-                raise InputError(f"the output {output} is also an input; choose another name")
+    refuse_overwriting(output, *_paths(inputs))
 
 
 def _paths(sources: Any) -> Iterator[Any]:
