@@ -16,7 +16,7 @@ import numpy as np
 from luci_py.errors import InputError
 from luci_py.formats import data_files, data_fit
 from luci_py.formats.data_text import read_table
-from luci_py.graph import Array, Tensor
+from luci_py.graph import Array, Graph, Tensor
 from luci_py.limits import DEFAULT_LIMITS, Limits
 
 _LABEL_KEYS = ("y", "labels")
@@ -35,6 +35,12 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.inputs[0]) if self.inputs else 0
+
+
+def signature_names(graph: Graph, index: int, side: str) -> list[str]:
+    """What signatures call a tensor of the main subgraph, among their "inputs" or "outputs"."""
+    tables = (getattr(s, side) for s in graph.signatures if s.subgraph == 0)
+    return [name for table in tables for name, i in table.items() if i == index]
 
 
 def load_data(

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from luci_py.formats.atomic import write_atomically
-from luci_py.formats.data import Dataset, load_data
+from luci_py.formats.data import Dataset, load_data, signature_names
 from luci_py.graph import Array
 from luci_py.runtime.interpreter import Interpreter
 
@@ -31,8 +31,7 @@ def load_inputs(it: Interpreter, paths: Sequence[str], values: str = "auto") -> 
     if not paths:
         return Dataset([np.zeros((1, *slot.shape), np.float32) for slot in slots])
     tensors = [replace(graph.main.tensors[s.tensor_index], shape=s.shape) for s in slots]
-    named = [item for s in graph.signatures if s.subgraph == 0 for item in s.inputs.items()]
-    names = [[name for name, index in named if index == slot.tensor_index] for slot in slots]
+    names = [signature_names(graph, slot.tensor_index, "inputs") for slot in slots]
     return load_data(list(paths), tensors, names, values=values, limits=limits)
 
 

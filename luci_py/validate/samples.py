@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from luci_py.errors import InputError
-from luci_py.formats.data import load_data
+from luci_py.formats.data import load_data, signature_names
 from luci_py.graph import Array, Graph, Tensor
 from luci_py.runtime.arrays import real_values
 from luci_py.validate.runner import Routine
@@ -72,7 +72,7 @@ def load_samples(data: Any, graph: Graph, routine: Routine, values: str) -> Samp
     main = graph.main
     fed = [i for n, i in enumerate(main.inputs) if n not in routine.feedback.values()]
     tensors = [main.tensors[i] for i in fed]
-    names = [_names(graph, i, "inputs") for i in fed]
+    names = [signature_names(graph, i, "inputs") for i in fed]
     wanted = tensors
     if routine.steps > 1:
         wanted = [replace(t, shape=(routine.steps, *t.shape)) for t in tensors]
@@ -87,11 +87,6 @@ def load_samples(data: Any, graph: Graph, routine: Routine, values: str) -> Samp
     pairs = zip(loaded.inputs, tensors, strict=True)
     arrays = [array.reshape(len(array), routine.steps, *t.shape) for array, t in pairs]
     return Samples(arrays, tensors, loaded.labels)
-
-
-def _names(graph: Graph, index: int, side: str) -> list[str]:
-    tables = (getattr(s, side) for s in graph.signatures if s.subgraph == 0)
-    return [name for table in tables for name, i in table.items() if i == index]
 
 
 def resolve_feedback(graph: Graph, feedback: Mapping[Any, Any]) -> dict[int, int]:
@@ -116,7 +111,7 @@ def resolve_feedback(graph: Graph, feedback: Mapping[Any, Any]) -> dict[int, int
 
 def _position(graph: Graph, key: Any, side: str) -> int:
     indices: list[int] = getattr(graph.main, side)
-    known = [[graph.main.tensors[i].name, *_names(graph, i, side)] for i in indices]
+    known = [[graph.main.tensors[i].name, *signature_names(graph, i, side)] for i in indices]
     for position, names in enumerate(known):
         if str(key) == str(position):
             return position
