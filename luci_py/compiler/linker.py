@@ -7,13 +7,13 @@ from collections.abc import Iterable
 
 from luci_py.compiler.liveness import Usage
 from luci_py.compiler.lowering import Draft, Placed, Routine
-from luci_py.compiler.planner import align, place_scratch
+from luci_py.compiler.planner import place_scratch
 from luci_py.errors import LimitError
 from luci_py.graph import Array
 from luci_py.plan.machine import aligned_zeros
 from luci_py.plan.native import ffi
 from luci_py.plan.plan import Block, Call, Entry, Plan, Slot
-from luci_py.plan.steps import Buffer, Label, Ref, Step
+from luci_py.plan.steps import Buffer, Label, Ref, Step, align
 
 MAX_REGION_BYTES = 1 << 30
 """Kernels index in 32 bits, so no limit can be raised past this."""

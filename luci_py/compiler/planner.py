@@ -12,6 +12,7 @@ from typing import TypeAlias
 
 from luci_py.compiler.liveness import Usage
 from luci_py.compiler.sharing import Group, group_buffers
+from luci_py.plan.steps import align
 
 Depths: TypeAlias = dict[Group, int]
 """From the end of the arena down to the start of each group."""
@@ -21,11 +22,6 @@ Rivals: TypeAlias = dict[Group, list[Group]]
 _PAIRS_PER_GROUP = 64
 # How many placements the search for a smaller arena may try in all.
 _SEARCH_PLACEMENTS = 20_000
-
-
-def align(offset: int, alignment: int) -> int:
-    """The next multiple of `alignment`."""
-    return offset + -offset % alignment
 
 
 def place_scratch(usage: Usage, start: int, search: bool) -> int:

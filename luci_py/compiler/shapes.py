@@ -9,7 +9,6 @@ from dataclasses import replace
 from luci_py.compiler.linker import link
 from luci_py.compiler.lowering import entry_subgraphs, file_subgraph, lower
 from luci_py.compiler.messages import located
-from luci_py.compiler.planner import align
 from luci_py.compiler.range_check import start_machine
 from luci_py.compiler.support import entry_for
 from luci_py.errors import LuciError, ModelError, UnsupportedError
@@ -19,7 +18,7 @@ from luci_py.ops.index_terms import IndexTracer
 from luci_py.ops.node import Node
 from luci_py.ops.registry import ANY_TYPE
 from luci_py.plan.settings import Settings
-from luci_py.plan.steps import Source
+from luci_py.plan.steps import Source, align
 
 _LAYER_ENDINGS = ("CONV_2D", "CONV", "FULLY_CONNECTED", "MATMUL", "SVDF", "LSTM", "GRU", "RNN")
 

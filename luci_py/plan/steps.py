@@ -24,6 +24,11 @@ ABSENT_REF = 0xFFFFFFFF
 CONSTANT_BIT = 0x80000000
 
 
+def align(value: int, multiple: int) -> int:
+    """`value`, rounded up to a multiple."""
+    return value + -value % multiple
+
+
 class Buffer:
     """Bytes that the planner places as one piece."""
 
