@@ -18,7 +18,7 @@ METADATA_NAME = "COMPRESSION_METADATA"
 _DECODE_OPERATOR = "TFLM_DECODE"
 _DECODE_HEADER_BYTES = 16
 _DECODE_METHODS = {1: "Huffman", 2: "pruning", 127: "custom"}
-_CHUNK = 1 << 18
+_CHUNK = 1 << 15
 
 
 class LookUp(NamedTuple):
@@ -56,18 +56,27 @@ def expand(
     stride = values.size // channels if stride is None else stride
     decoded = np.empty(tensor.size, tensor.dtype)
     for start in range(0, tensor.size, _CHUNK):
-        positions = np.arange(start, min(start + _CHUNK, tensor.size))
-        stream = np.frombuffer(packed[start * bits // 8 :], np.uint8)
-        digits = np.unpackbits(stream, count=positions.size * bits).reshape(-1, bits)
-        indices = np.packbits(digits, axis=1)[:, 0] >> (8 - bits)
-        channel = positions % channels if axis else positions // (tensor.size // channels)
-        entries = channel * stride + indices
+        count = min(_CHUNK, tensor.size - start)
+        entries = _indices(packed[start * bits // 8 :], bits, count)
+        if channels > 1:
+            positions = np.arange(start, start + count)
+            channel = positions % channels if axis else positions // (tensor.size // channels)
+            entries += channel * stride
         if entries.max() >= values.size:
             raise ModelError("a compressed value's index is outside its look-up table")
         found = values[entries]
         decoded[start : start + _CHUNK] = found.view(np.uint8) if tensor.dtype == "bool" else found
     decoded.flags.writeable = False
     return decoded.reshape(tensor.shape)
+
+
+def _indices(packed: memoryview, bits: int, count: int) -> Array:
+    """Eight indices fill `bits` bytes, so each eight are cut out of one big-endian word."""
+    groups = -(-count // 8)
+    stream = bytes(packed[: groups * bits]).ljust(groups * bits + 8, b"\0")
+    words = np.ndarray((groups, 1), ">i8", stream, strides=(bits, 0)).astype(np.int64)
+    indices: Array = words >> (64 - bits * np.arange(1, 9)) & (1 << bits) - 1
+    return indices.reshape(-1)[:count]
 
 
 def fold_decode_operators(subgraph: Subgraph, reserve: Callable[[Tensor], None]) -> None:
@@ -100,6 +109,8 @@ def _decode(op: Operator, tensors: list[Tensor], reserve: Callable[[Tensor], Non
         if (version, table_version) != (1, 1):
             raise UnsupportedError(f"its header has the unknown version {version}.{table_version}")
         tensor = tensors[output]
+        if tensor.data is not None:
+            raise ModelError(f"its output, tensor {output}, has values already")
         reserve(tensor)
         table = ancillary[_DECODE_HEADER_BYTES:]
         tensor.data = expand(tensor, packed, table, parameters & 7, stride)

@@ -1,4 +1,8 @@
-"""Checked access to an untrusted flatbuffer. The `flatbuffers` readers verify nothing."""
+"""Checked access to an untrusted flatbuffer. The `flatbuffers` readers verify nothing.
+
+These methods run some twenty times for each tensor, so they call few others, and leave the end of
+the file for `struct` to notice.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +16,19 @@ from luci_py.errors import ModelError
 from luci_py.graph import Array
 from luci_py.limits import Limits
 
-_SCALARS = {code: struct.Struct("<" + code) for code in "?bBhHiIqQfd"}
-_ITEMS_PER_NODE = 16
-_SHARING = 8
+_CODES = "?bBhHiIqQfd"
+_SIZES = {code: struct.calcsize("<" + code) for code in _CODES}
+_UNPACK = {code: struct.Struct("<" + code).unpack_from for code in _CODES}
+_signed_at, _unsigned_at = _UNPACK["i"], _UNPACK["I"]
+
+_SLOTS = 32
+"""More than any table of the two schemas has."""
+_MOST_LAYOUTS = 1024
+
+# Any number of offsets may point at one table or vector, so visits are what the budgets count.
+_REVISITS, _LEAST_REVISITED, _MOST_REVISITED = 7, 1 << 20, 64 << 20
+_BYTES_PER_TABLE = 8
+_TABLES_PER_TENSOR, _NUMBERS_PER_TENSOR, _LEAST_TENSORS = 4, 16, 4096
 
 
 class FlatBuffer:
@@ -22,43 +36,59 @@ class FlatBuffer:
 
     def __init__(self, data: bytes, limits: Limits) -> None:
         self.data = data
+        self.layouts: dict[int, tuple[int, ...]] = {}
         self._limits = limits
-        # Any number of offsets may point at one long vector, so visits are what counts.
-        self._bytes_left = _SHARING * len(data) + (1 << 20)
-        self._items = 0
+        revisited = min(_REVISITS * len(data) + _LEAST_REVISITED, _MOST_REVISITED)
+        self._bytes_left = len(data) + revisited
+        self._tables = self._numbers = 0
+        self._tensors = max(limits.tensors, _LEAST_TENSORS)
 
     def root(self) -> Table:
         """The outermost table."""
-        return Table(self, self.scalar("I", 0))
-
-    def scalar(self, code: str, position: int) -> Any:
-        """The number at `position`, of the type that `struct` calls `code`."""
-        layout = _SCALARS[code]
-        self.check(position, layout.size)
-        return layout.unpack_from(self.data, position)[0]
+        return Table(self, 0)
 
     def view(self, position: int, size: int) -> memoryview:
         """`size` bytes at `position`, without a copy."""
-        self.check(position, size)
+        if position < 0 or position + size > len(self.data):
+            raise self.truncated()
         return memoryview(self.data)[position : position + size]
 
-    def check(self, position: int, size: int) -> None:
-        """Refuse a range that leaves the file."""
-        if position < 0 or position + size > len(self.data):
-            raise ModelError(
-                f"it is truncated or damaged: it refers to {size:,} bytes at offset "
-                f"{position:,} but has only {len(self.data):,}; copy or download it again"
-            )
+    def layout(self, position: int) -> tuple[int, ...]:
+        """The offset of the field in each slot, or 0, from the vtable at `position`."""
+        size = int.from_bytes(self.view(position, 2), "little")
+        if size < 4 or size % 2:
+            raise ModelError(f"it is damaged: offset {position:,} holds no layout of a table")
+        stored = bytes(self.view(position, size)[4 : 4 + 2 * _SLOTS])
+        layout = struct.unpack(f"<{_SLOTS}H", stored.ljust(2 * _SLOTS, b"\0"))
+        if len(self.layouts) < _MOST_LAYOUTS:
+            self.layouts[position] = layout
+        return layout
 
-    def spend(self, size: int, items: int = 0) -> None:
-        """Account for copying `size` bytes and for making `items` Python objects."""
+    def truncated(self) -> ModelError:
+        """The refusal of a range that leaves the file."""
+        return ModelError(
+            f"it is truncated or damaged: it refers to more than its {len(self.data):,} bytes; "
+            "copy or download it again"
+        )
+
+    def spend(self, size: int, numbers: int = 0) -> None:
+        """Account for copying `size` bytes, and for making Python objects of `numbers` numbers."""
         self._bytes_left -= size
         if self._bytes_left < 0:
             raise ModelError("it is damaged: its tables refer to the same bytes over and over")
-        self._items += items
-        if self._items > _ITEMS_PER_NODE * max(self._limits.tensors, 4096):
-            needed = -(-self._items // _ITEMS_PER_NODE)
-            self._limits.check("tensors", needed, "holding the model's lists")
+        self._numbers += numbers
+        if self._numbers > _NUMBERS_PER_TENSOR * self._tensors:
+            self._refuse(self._numbers, _NUMBERS_PER_TENSOR)
+
+    def visit(self, tables: int) -> None:
+        """Account for reading so many tables of a vector."""
+        self.spend(_BYTES_PER_TABLE * tables)
+        self._tables += tables
+        if self._tables > _TABLES_PER_TENSOR * self._tensors:
+            self._refuse(self._tables, _TABLES_PER_TENSOR)
+
+    def _refuse(self, used: int, per_tensor: int) -> None:
+        self._limits.check("tensors", -(-used // per_tensor), "holding the model's lists")
 
 
 class Table:
@@ -66,29 +96,34 @@ class Table:
 
     __slots__ = ("_file", "_offsets", "_position")
 
-    def __init__(self, file: FlatBuffer, position: int) -> None:
-        vtable = position - file.scalar("i", position)
-        size = file.scalar("H", vtable)
-        if size < 4 or size % 2:
-            raise ModelError(f"it is damaged: the table at offset {position:,} has no layout")
-        file.check(vtable, size)
+    def __init__(self, file: FlatBuffer, reference: int) -> None:
+        """`reference` is where the offset of the table is stored."""
+        try:
+            position: int = reference + _unsigned_at(file.data, reference)[0]
+            vtable = position - _signed_at(file.data, position)[0]
+        except struct.error:
+            raise file.truncated() from None
         self._file = file
         self._position = position
-        self._offsets = struct.unpack_from(f"<{min(size // 2 - 2, 32)}H", file.data, vtable + 4)
+        self._offsets = file.layouts.get(vtable) or file.layout(vtable)
 
     def has(self, slot: int) -> bool:
         """Whether the field is stored."""
-        return slot < len(self._offsets) and self._offsets[slot] != 0
+        return self._offsets[slot] != 0
 
     def scalar(self, slot: int, code: str, default: Any = 0) -> Any:
-        """A number."""
-        if not self.has(slot):
+        """A number, of the type that `struct` calls `code`."""
+        if not (offset := self._offsets[slot]):
             return default
-        return self._file.scalar(code, self._position + self._offsets[slot])
+        try:
+            return _UNPACK[code](self._file.data, self._position + offset)[0]
+        except struct.error:
+            raise self._file.truncated() from None
 
     def table(self, slot: int) -> Table | None:
         """A table, if it is stored."""
-        return Table(self._file, self._follow(slot)) if self.has(slot) else None
+        offset = self._offsets[slot]
+        return Table(self._file, self._position + offset) if offset else None
 
     def tables(self, slot: int) -> Tables:
         """A vector of tables."""
@@ -98,40 +133,38 @@ class Table:
         """A vector of bytes, without a copy."""
         return self._file.view(*self._vector(slot, 1))
 
-    def blob(self, slot: int) -> bytes:
-        """A vector of bytes."""
-        view = self.view(slot)
-        self._file.spend(len(view))
-        return bytes(view)
-
     def string(self, slot: int) -> str:
         """A string, empty if it is not stored."""
-        return self.blob(slot).decode(errors="replace")
+        start, size = self._vector(slot, 1)
+        self._file.spend(size)
+        return self._file.data[start : start + size].decode("utf-8", "replace")
 
     def numbers(self, slot: int, code: str = "i") -> tuple[Any, ...]:
         """A short vector of numbers."""
-        itemsize = _SCALARS[code].size
-        start, count = self._vector(slot, itemsize)
-        self._file.spend(count * itemsize, count)
+        if not self._offsets[slot]:
+            return ()
+        start, count = self._vector(slot, _SIZES[code])
+        self._file.spend(count * _SIZES[code], count)
         return struct.unpack_from(f"<{count}{code}", self._file.data, start)
 
-    def array(self, slot: int, code: str) -> Array:
+    def array(self, slot: int, dtype: np.dtype[Any]) -> Array:
         """A vector of numbers as an aligned array."""
-        itemsize = _SCALARS[code].size
-        start, count = self._vector(slot, itemsize)
-        self._file.spend(count * itemsize)
-        return np.frombuffer(self._file.data, "<" + code, count, start).copy()
-
-    def _follow(self, slot: int) -> int:
-        position: int = self._position + self._offsets[slot]
-        return position + int(self._file.scalar("I", position))
+        start, count = self._vector(slot, dtype.itemsize)
+        self._file.spend(count * dtype.itemsize)
+        return np.frombuffer(self._file.data, dtype, count, start).copy()
 
     def _vector(self, slot: int, itemsize: int) -> tuple[int, int]:
-        if not self.has(slot):
+        """Where the items start, and how many there are."""
+        if not (offset := self._offsets[slot]):
             return 0, 0
-        position = self._follow(slot)
-        count = self._file.scalar("I", position)
-        self._file.check(position + 4, count * itemsize)
+        data, position = self._file.data, self._position + offset
+        try:
+            position += _unsigned_at(data, position)[0]
+            (count,) = _unsigned_at(data, position)
+        except struct.error:
+            raise self._file.truncated() from None
+        if position + 4 + count * itemsize > len(data):
+            raise self._file.truncated()
         return position + 4, count
 
 
@@ -140,18 +173,15 @@ class Tables:
 
     def __init__(self, file: FlatBuffer, start: int, count: int) -> None:
         self._file = file
-        self._start = start
-        self._count = count
+        self._references = range(start, start + 4 * count, 4)
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._references)
 
     def __getitem__(self, index: int) -> Table:
-        if not 0 <= index < self._count:
-            raise IndexError(index)
-        self._file.spend(8, 1)
-        position = self._start + 4 * index
-        return Table(self._file, position + self._file.scalar("I", position))
+        self._file.visit(1)
+        return Table(self._file, self._references[index])
 
     def __iter__(self) -> Iterator[Table]:
-        return (self[index] for index in range(self._count))
+        self._file.visit(len(self._references))
+        return (Table(self._file, reference) for reference in self._references)

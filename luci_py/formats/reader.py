@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
-from luci_py.errors import ModelError, UnsupportedError
+from luci_py.errors import ModelError
 from luci_py.formats import compression, constants, schema
 from luci_py.formats.flatbuffer import FlatBuffer, Table
 from luci_py.formats.options import read_options
@@ -17,6 +17,7 @@ from luci_py.limits import DEFAULT_LIMITS, Limits
 
 _Source = TypeVar("_Source")
 _Item = TypeVar("_Item")
+_NOTHING = memoryview(b"")
 
 
 def read_model(
@@ -50,6 +51,7 @@ class _Reader:
         self.model = self.file.root()
         self.buffers = self.model.tables(4)
         self.subgraphs = self.model.tables(2)
+        self.contents: dict[int, memoryview] = {} if self.buffers else {0: _NOTHING}
         self.codes: list[_OperatorCode] = []
         self.compressed: dict[tuple[int, int], compression.LookUp] = {}
         self.used = {"tensors": 0, "operators": 0, "constant_bytes": 0}
@@ -58,6 +60,7 @@ class _Reader:
         model = self.model
         if not self.subgraphs:
             raise ModelError("it has no subgraph; the file is damaged")
+        # Operator codes, subgraphs, unnamed and named metadata, and signatures.
         for slot in (1, 2, 5, 6, 7):
             self.limits.check("operators", len(model.tables(slot)), self.origin)
         for table in self.subgraphs:
@@ -68,7 +71,7 @@ class _Reader:
         if compression.METADATA_NAME in metadata:
             listing = metadata.pop(compression.METADATA_NAME)
             self.compressed = compression.read_metadata(listing, self.limits)
-        subgraphs = [self.subgraph(index) for index in range(len(self.subgraphs))]
+        subgraphs = [self.subgraph(index, table) for index, table in enumerate(self.subgraphs)]
         if self.compressed:
             raise ModelError(f"its {compression.METADATA_NAME} lists tensors that do not exist")
         signatures = _each("signature", model.tables(7), lambda t: _signature(t, subgraphs))
@@ -91,19 +94,18 @@ class _Reader:
         self.use("constant_bytes", constants.decoded_bytes(tensor))
 
     def buffer(self, index: int) -> memoryview:
-        if index == 0 and not self.buffers:
-            return memoryview(b"")
-        if not 0 <= index < len(self.buffers):
-            raise ModelError(f"it refers to buffer {index}, but there are {len(self.buffers)}")
-        table = self.buffers[index]
-        return self.inline_or_appended(table, 0, 1)
+        if index not in self.contents:
+            if not 0 <= index < len(self.buffers):
+                raise ModelError(f"it refers to buffer {index}, but there are {len(self.buffers)}")
+            self.contents[index] = self.inline_or_appended(self.buffers[index], 0, 1)
+        return self.contents[index]
 
     def inline_or_appended(self, table: Table, slot: int, offset_slot: int) -> memoryview:
         """Large files keep bytes after the flatbuffer; the offsets 0 and 1 mean "not so"."""
         offset = table.scalar(offset_slot, "Q")
         if offset > 1:
             return self.file.view(offset, table.scalar(offset_slot + 1, "Q"))
-        return table.view(slot)
+        return table.view(slot) if table.has(slot) else _NOTHING
 
     def copied(self, index: int) -> bytes:
         view = self.buffer(index)
@@ -119,8 +121,7 @@ class _Reader:
             table.string(1) if is_custom else kind, is_custom, table.scalar(2, "i", 1)
         )
 
-    def subgraph(self, index: int) -> Subgraph:
-        table = self.subgraphs[index]
+    def subgraph(self, index: int, table: Table) -> Subgraph:
         prefix = f"subgraph {index}, " if index else ""
         look_ups = (self.compressed.pop((index, number), None) for number in itertools.count())
         tensors = _each(
@@ -130,6 +131,8 @@ class _Reader:
         operators = _each(prefix + "operator", table.tables(3), lambda t: self.operator(t, count))
         inputs = _indices(table.numbers(1), count, f"an input of subgraph {index}")
         outputs = _indices(table.numbers(2), count, f"an output of subgraph {index}")
+        # Tools describe a tensor again for each time that it is listed here.
+        self.file.spend(sum(_described_bytes(tensors[index]) for index in inputs + outputs))
         subgraph = Subgraph(tensors, operators, inputs, outputs, table.string(4))
         compression.fold_decode_operators(subgraph, self.reserve)
         _each(prefix + "tensor", tensors, channel_axis)
@@ -138,16 +141,6 @@ class _Reader:
 
     def tensor(self, table: Table, look_up: compression.LookUp | None) -> Tensor:
         tensor = read_tensor(self.format, table)
-        if self.format == "circle" and table.scalar(10, "b"):
-            raise UnsupportedError(
-                "its weights are Huffman-compressed; export the model without weight compression"
-            )
-        if self.format == "tflite" and table.scalar(10, "I"):
-            raise UnsupportedError(
-                "its weights are in an external buffer; export the model as a single file"
-            )
-        if table.has(6):
-            raise UnsupportedError("it is sparse; convert the model without sparsity")
         index = table.scalar(2, "I")
         stored = self.buffer(index)
         if look_up:
@@ -179,7 +172,7 @@ class _Reader:
         )
         read_options(self.format, table, op, len(self.subgraphs))
         custom_options = self.inline_or_appended(table, 5, 9)
-        self.file.spend(len(custom_options))
+        self.file.spend(len(custom_options) + len(code.kind) * code.is_custom)
         op.custom_options = bytes(custom_options)
         if mutating := table.numbers(7, "?"):
             op.extras["mutating_variable_inputs"] = mutating
@@ -205,6 +198,10 @@ def _indices(indices: Iterable[int], count: int, what: str, lowest: int = 0) -> 
         if not lowest <= index < count:
             raise ModelError(f"{what} is tensor {index}, but there are {count} tensors")
     return checked
+
+
+def _described_bytes(tensor: Tensor) -> int:
+    return len(tensor.name) + (tensor.quantization.scales.nbytes if tensor.quantization else 0)
 
 
 def _signature(table: Table, subgraphs: list[Subgraph]) -> Signature:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from luci_py.graph import Quantization, Shape, Tensor
 
 _NUMPY_MAX_RANK = 32
 _MAX_ELEMENTS = 1 << 56
+_FLOAT32, _INT64 = np.dtype("<f4"), np.dtype("<i8")
 _QUANTIZATION_DETAILS = {
     "tflite": {1: "custom", 2: "blockwise", 3: "multi-axis"},
     "circle": {1: "custom", 2: "microscaling (MX)", 3: "blockwise"},
@@ -22,6 +24,8 @@ _QUANTIZATION_DETAILS = {
 def read_tensor(format: str, table: Table) -> Tensor:
     """Everything about a tensor but its values."""
     declared = table.numbers(0)
+    if len(declared) > _NUMPY_MAX_RANK:
+        raise ModelError(f"its shape has {len(declared):,} dimensions")
     tensor = Tensor(table.string(3), _type_name(format, table), _static_shape(declared))
     tensor.is_variable = table.scalar(5, "?", False)
     signature = table.numbers(7) or (declared if -1 in declared else ())
@@ -37,7 +41,22 @@ def read_tensor(format: str, table: Table) -> Tensor:
         )
     if parameters := table.table(4):
         _read_quantization(format, parameters, tensor)
+    if table.has(6):
+        raise UnsupportedError("it is sparse; convert the model without sparsity")
+    if table.has(10):
+        _refuse_other_storage(format, table)
     return tensor
+
+
+def _refuse_other_storage(format: str, table: Table) -> None:
+    if format == "circle" and table.scalar(10, "b"):
+        raise UnsupportedError(
+            "its weights are Huffman-compressed; export the model without weight compression"
+        )
+    if format == "tflite" and table.scalar(10, "I"):
+        raise UnsupportedError(
+            "its weights are in an external buffer; export the model as a single file"
+        )
 
 
 def _type_name(format: str, table: Table) -> str:
@@ -48,9 +67,8 @@ def _type_name(format: str, table: Table) -> str:
     return names[code]
 
 
+@lru_cache(maxsize=256)
 def _static_shape(declared: Shape) -> Shape:
-    if len(declared) > _NUMPY_MAX_RANK:
-        raise ModelError(f"its shape has {len(declared):,} dimensions")
     if min(declared, default=0) < -1 or abs(math.prod(filter(None, declared))) > _MAX_ELEMENTS:
         raise ModelError(f"its shape {list(declared)} is impossible")
     return tuple(map(abs, declared))
@@ -62,14 +80,15 @@ def _read_quantization(format: str, table: Table, tensor: Tensor) -> None:
         raise UnsupportedError(
             f"it uses {kind} quantization; quantize the model per tensor or per channel"
         )
-    for slot, name in enumerate(("min", "max")):
-        if table.has(slot) and (bounds := table.array(slot, "f")).size:
+    for slot, name in (0, "min"), (1, "max"):
+        if table.has(slot) and (bounds := table.array(slot, _FLOAT32)).size:
             tensor.extras[name] = bounds
-    scales, zero_points = table.array(2, "f"), table.array(3, "q").view(np.int64)
-    if not scales.size:
+    if not table.has(2) or not (scales := table.array(2, _FLOAT32)).size:
         return
-    if not np.isfinite(scales).all():
+    # NumPy takes ten times as long for the usual single scale.
+    if not (math.isfinite(scales.item()) if scales.size == 1 else np.isfinite(scales).all()):
         raise ModelError("its scale is not a finite number")
+    zero_points = table.array(3, _INT64)
     if zero_points.size != scales.size:
         if zero_points.size > 1 and (zero_points != zero_points[0]).any():
             raise ModelError(f"it has {scales.size} scales but {zero_points.size} zero points")

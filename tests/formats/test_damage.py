@@ -10,7 +10,7 @@ import tflite
 from luci_py.errors import LimitError, LuciError, ModelError
 from luci_py.formats import read_model, serialize
 from luci_py.formats.data import load_data
-from luci_py.graph import Operator, Tensor
+from luci_py.graph import Graph, Operator, Quantization, Subgraph, Tensor
 from luci_py.limits import Limits
 from tests.formats.samples import dense_model, pack, unpack
 from tests.formats.test_packed_weights import with_compression_metadata
@@ -161,3 +161,31 @@ def test_tables_that_share_an_offset_cannot_multiply_the_work():
         read_model(repeating(100_000, 5000, 1))
     with pytest.raises(LimitError, match="tensors"):
         read_model(repeating(1, 5000, 5000))
+
+
+def test_a_large_file_cannot_be_copied_eight_times_over():
+    with pytest.raises(ModelError, match="same bytes over and over"):
+        read_model(repeating(20 << 20, 5, 1))
+
+
+@pytest.mark.parametrize(
+    ("tensor", "operators"),
+    [
+        (Tensor("n" * 50_000, "int8", (1,)), []),
+        (Tensor("", "int8", (9000,), Quantization.of([1.0] * 9000)), []),
+        (Tensor("", "int8", (1,)), [Operator("n" * 50_000, [], [], is_custom=True)] * 200),
+    ],
+    ids=["name", "scales", "custom code"],
+)
+def test_indices_cannot_multiply_what_a_tool_prints(tensor, operators):
+    with pytest.raises(ModelError, match="same bytes over and over"):
+        read_model(serialize(Graph([Subgraph([tensor], operators, [], [0] * 200)])))
+
+
+def test_a_tensor_is_decoded_only_once():
+    graph = read_model(serialize(dense_model()))
+    header = np.array([0, 1, 0, 0, 1, 1, 2, *[0] * 9, 5, 6], np.uint8)
+    graph.main.tensors += [Tensor("h", "uint8", (18,), data=header), Tensor("d", "int8", (3,))]
+    graph.main.operators = [Operator("TFLM_DECODE", [3] * 4, [4, 4], is_custom=True)]
+    with pytest.raises(ModelError, match="tensor 4, has values already"):
+        read_model(serialize(graph))
