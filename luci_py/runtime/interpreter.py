@@ -99,7 +99,7 @@ class Interpreter(LiteRTFace):
     def get_state(self) -> list[Array]:
         """Copies of all state: each LSTM's hidden state and cell, and any other variables."""
         self.allocate_tensors()
-        with self._session.turn:
+        with self._session.turn.take():
             return [self._session.machine.view(slot).copy() for slot in self._session.plan.states]
 
     def set_state(self, state: Sequence[Any]) -> None:
@@ -113,7 +113,7 @@ class Interpreter(LiteRTFace):
             exactly_fitting(value, view, f"{origin}: state {slot.name!r}")
             for value, view, slot in zip(state, views, slots, strict=True)
         ]
-        with self._session.turn:
+        with self._session.turn.take():
             for view, array in zip(views, arrays, strict=True):
                 view[...] = array
 

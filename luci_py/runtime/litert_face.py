@@ -63,8 +63,8 @@ class LiteRTFace:
     def allocate_tensors(self) -> None:
         """Plan again if an input was resized, which also resets the state."""
         if self._resized:
-            shapes, self._resized = {**self._model.settings.input_shapes, **self._resized}, {}
-            with self._turn:
+            with self._turn.take():
+                shapes, self._resized = {**self._model.settings.input_shapes, **self._resized}, {}
                 model = self._model.with_settings(input_shapes=shapes)
                 self._adopt(model, model.compile())
 
@@ -81,9 +81,9 @@ class LiteRTFace:
         """Copy an array of exactly the tensor's type and shape into an input or a state."""
         if self._resized:
             self.allocate_tensors()
-        if not self._lock.acquire(False):
+        if self._lock.locked():
             raise self._turn.refusal()
-        try:
+        with self._lock:
             try:
                 view = self._writable[tensor_index]
                 fits = value.dtype is view.dtype and value.shape == view.shape
@@ -96,29 +96,25 @@ class LiteRTFace:
                 turn.before_set(get_ident(), len(self._session.plan.main.inputs))
             turn.has_invoked = False
             view[...] = value
-        finally:
-            self._lock.release()
 
     def invoke(self) -> None:
         """Run the model once on the inputs that are set. They keep their values."""
         if self._resized:
             self.allocate_tensors()
-        if not self._lock.acquire(False):
+        if self._lock.locked():
             raise self._turn.refusal()
-        try:
+        with self._lock:
             turn = self._turn
             if turn.user != get_ident():
                 turn.before_invoke(get_ident())
             turn.has_invoked, turn.unread = True, self._outputs
             if status := _start(*self._main):
                 self._session.machine.finish(status)
-        finally:
-            self._lock.release()
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Array:
         """A copy of an input, output, state or constant, or of any tensor if all are preserved."""
         view = self._view(tensor_index, subgraph_index)
-        with self._turn:
+        with self._turn.take():
             if self._turn.user != get_ident():
                 self._turn.before_get(get_ident())
             elif subgraph_index == 0:

@@ -49,14 +49,14 @@ class Session:
 
     def reset(self) -> None:
         """Put the state back to how it began."""
-        with self.turn:
+        with self.turn.take():
             self.machine.run(self.plan.reset)
 
     def run(self, inputs: Sequence[Any], entry: Entry | None = None) -> list[Array]:
         """One invoke, from the state that there is; returns copies of the outputs."""
         entry = entry or self.plan.main
         arrays = self._fit(inputs, entry, many=False)
-        with self.turn:
+        with self.turn.take():
             self.turn.before_run()
             for slot, array in zip(entry.inputs, arrays, strict=True):
                 self.machine.view(slot)[...] = array
@@ -87,7 +87,7 @@ class Session:
         samples = counts.pop()
         slots = entry.outputs if capture is None else capture
         results = [np.empty((samples, *slot.shape), slot.dtype) for slot in slots]
-        with self.turn:
+        with self.turn.take():
             self.turn.before_run()
             is_apart = self._samples_are_independent(reset)
             threads = threads if is_apart else 1

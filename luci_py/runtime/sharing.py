@@ -14,7 +14,7 @@ def _shared(what: str) -> InvokeError:
 
 
 class Turn:
-    """A context that one call can be inside at a time. A second gets an error, not a wait.
+    """Lets one call in at a time. A second gets an error, not a wait.
 
     It also notices when one thread's set, invoke and get are interleaved with another's, though
     passing an interpreter from thread to thread is fine. The `before_` methods run inside the
@@ -30,12 +30,15 @@ class Turn:
         self._lost_inputs: set[int] = set()
         self._lost_outputs: set[int] = set()
 
-    def __enter__(self) -> None:
-        if not self.lock.acquire(False):
-            raise self.refusal()
+    def take(self) -> threading.Lock:
+        """The context to do one call in.
 
-    def __exit__(self, *_: object) -> None:
-        self.lock.release()
+        It is the lock itself, since only `with` on a lock leaves no gap in which Ctrl-C could skip
+        the release. A thread that slips in after the check just makes this one wait.
+        """
+        if self.lock.locked():
+            raise self.refusal()
+        return self.lock
 
     @staticmethod
     def refusal() -> InvokeError:

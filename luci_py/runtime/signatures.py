@@ -31,7 +31,7 @@ class SignatureRunner:
             face._resize(signature.subgraph, index, array.shape, strict=False)
         face.allocate_tensors()
         session = face._session
-        with session.turn:
+        with session.turn.take():
             session.turn.before_run()
             for index, array in arrays.items():
                 view = face._views[signature.subgraph, index]

@@ -1,6 +1,7 @@
 """Threads, processes, interrupts and long runs."""
 
 import multiprocessing
+import signal
 import subprocess
 import sys
 import tracemalloc
@@ -147,3 +148,24 @@ def test_ctrl_c_stops_work_that_would_take_many_minutes(threads):
     command = [sys.executable, "-c", _INTERRUPTED, str(threads)]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=100)
     assert result.stdout == "[0.]\n", result.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs an interval timer")
+def test_ctrl_c_at_any_moment_leaves_the_interpreter_usable():
+    it = adder()
+    x = number(1)
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for microseconds in range(200, 700):
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, microseconds / 1e6)
+                while True:
+                    for _ in range(10):
+                        it.set_tensor(0, x)
+                        it.invoke()
+                        it.get_tensor(2)
+                    it.run(x)
+            assert it.run(x) == 2
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
