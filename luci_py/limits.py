@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Real
 
-from luci_py.errors import LimitError
+from luci_py.errors import InputError, LimitError
 
 MAX_RANK = 8
 """Fixed by the kernels' parameter structs, so it cannot be raised."""
@@ -24,6 +25,11 @@ class Limits:
     nesting: int = 16
     work: int = 2_000_000_000
     """Per invoke, loops included, counted in multiply-accumulates or their like."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not isinstance(value, Real) or value != value:  # NaN would allow everything.
+                raise InputError(f"the limit {name} is a number, not {value!r}")
 
     def check(self, name: str, needed: int, what: str) -> None:
         """Refuse `what` if it needs more than the limit called `name`."""
