@@ -6,6 +6,7 @@ It trusts nothing that made the plan: it works from the final parameter structs 
 from __future__ import annotations
 
 import itertools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,47 +16,68 @@ from luci_py.errors import LuciError, ModelError
 from luci_py.limits import Limits
 from luci_py.ops.registry import footprint_of
 from luci_py.plan.footprint import Access, Footprint
-from luci_py.plan.machine import Machine
+from luci_py.plan.machine import MAX_WORK, Machine
 from luci_py.plan.plan import Call, Plan, Slot
 from luci_py.plan.steps import CONSTANT_BIT
 from luci_py.plan.target import Target, target_named
 
-# What the executor spends on a step that does next to nothing.
+# What the executor spends on a step that does next to nothing, and a kernel on starting a loop.
 _STEP_OVERHEAD = 100
 _LOOP_OVERHEAD = 8
+# Tuned loops do this many products in the time of one unit, given enough weights to gather speed.
+_TUNED_PRODUCTS_PER_UNIT = 8
+_LEAST_TUNED_WEIGHTS = 2048
+
+
+class _Cost(NamedTuple):
+    """Of one step, in units of work."""
+
+    work: int
+    short_loops: int
+    charge: int
+    """What counts against the limit: both, less what tuned loops save."""
 
 
 def start_machine(plan: Plan, limits: Limits) -> Machine:
     """Check a plan and make a machine for it, in its initial state."""
-    return Machine(plan, _check(plan, limits)[1], limits)
+    costs = _check(plan, limits)
+    work = [cost.work + cost.short_loops for cost in costs]
+    return Machine(plan, work, limits, [cost.charge for cost in costs])
 
 
 def check_plan(plan: Plan, limits: Limits) -> list[int]:
     """Raise unless the plan is safe to run; returns the work of each step."""
-    return _check(plan, limits)[0]
+    return [cost.work for cost in _check(plan, limits)]
 
 
-def _check(plan: Plan, limits: Limits) -> tuple[list[int], list[int]]:
-    """Each step's work, and what it is charged against the limit, which adds its short loops."""
+def _check(plan: Plan, limits: Limits) -> list[_Cost]:
     limits.check("arena_bytes", plan.arena_bytes, f"{plan.origin}: its arena")
     if not 0 <= plan.state_bytes <= plan.arena_bytes <= MAX_REGION_BYTES >= plan.constants.size:
         raise ModelError(f"{plan.origin}: the plan's regions are inconsistent")
     target = target_named(plan.target)
-    work, charges = [], []
+    costs = []
     for call in plan.steps:
         try:
-            step_work, loop_starts = _check_step(call, plan, target)
+            costs.append(_cost(_checked_footprint(call, plan, target)))
         except LuciError as error:
             raise located(error, plan.origin, call.source) from None
-        work.append(step_work)
-        charges.append(min(step_work + _LOOP_OVERHEAD * loop_starts, 1 << 62))
-    before = [0, *itertools.accumulate(charges)]
+    before = [0, *itertools.accumulate(cost.charge for cost in costs)]
     for steps in (plan.reset, *(entry.steps for entry in plan.entries.values())):
         if not 0 <= steps.start <= steps.stop <= len(plan.steps):
             raise ModelError(f"{plan.origin}: the plan names steps that it does not have")
         limits.check("work", before[steps.stop] - before[steps.start], f"{plan.origin}: one invoke")
     _check_slots(plan)
-    return work, charges
+    return costs
+
+
+def _cost(f: Footprint) -> _Cost:
+    touched = sum(access.end - access.start for access in f.accesses)
+    work = charge = f.work or touched
+    if all(f.tuned_weights) and sum(f.tuned_weights) >= _LEAST_TUNED_WEIGHTS:
+        charge = min(work, max(work // _TUNED_PRODUCTS_PER_UNIT, touched))
+    short_loops = _LOOP_OVERHEAD * f.loop_starts
+    charge = min(_STEP_OVERHEAD + charge + short_loops, MAX_WORK)
+    return _Cost(_STEP_OVERHEAD + work, short_loops, charge)
 
 
 def _is_inside(access: Access, plan: Plan, overread: int) -> bool:
@@ -78,18 +100,16 @@ def _may_overlap(written: Access, other: Access) -> bool:
     return written.ref + written.lead <= other.ref
 
 
-def _check_step(call: Call, plan: Plan, target: Target) -> tuple[int, int]:
+def _checked_footprint(call: Call, plan: Plan, target: Target) -> Footprint:
     f = Footprint(call.kernel, target)
     footprint_of(call.kernel)(f, call.struct())
     if not 0 <= call.jump <= len(plan.steps):
         raise ModelError("it jumps out of the plan")
-    touched = 0
     for access in f.accesses:
         if not _is_inside(access, plan, target.overread):
             raise ModelError(
                 f"kernel {call.kernel} would reach outside its memory or be misaligned"
             )
-        touched += access.end - access.start
         for other in f.accesses if access.writes else ():
             low = max(access.ref + access.start, other.ref + other.start)
             high = min(access.ref + access.end, other.ref + other.end)
@@ -97,7 +117,7 @@ def _check_step(call: Call, plan: Plan, target: Target) -> tuple[int, int]:
                 raise ModelError(f"kernel {call.kernel} would overwrite one of its own operands")
     for table in f.multiplier_tables:
         f.require(_are_multipliers(plan, *table), "its multipliers are out of range")
-    return _STEP_OVERHEAD + (f.work or touched), f.loop_starts
+    return f
 
 
 def _are_multipliers(plan: Plan, ref: int, count: int, max_exponent: int) -> bool:

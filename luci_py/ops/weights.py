@@ -16,7 +16,7 @@ from luci_py.ops.scaling import (
     split_multipliers,
 )
 from luci_py.plan.footprint import MAX_EXPONENT, Footprint
-from luci_py.plan.matrix import Matrix
+from luci_py.plan.matrix import PLAIN, Matrix
 from luci_py.plan.native import Struct
 from luci_py.plan.window import Window
 
@@ -155,6 +155,8 @@ def check_matrix(f: Footprint, m: Struct, item_bytes: int) -> int:
     """Require what every layout of a `PalMatrix` needs; returns the size of an output item."""
     f.require(m.depth > 0 and m.channels > 0 and m.sum_bits in (32, 64))
     f.require(m.output_bits in ((32,) if item_bytes == 4 else (8, 16, 32)))
+    # Floats can be subnormal, which takes some processors far longer.
+    f.tuned_weights.append(m.depth * m.channels if m.layout != PLAIN and item_bytes < 4 else 0)
     output_bytes: int = m.output_bits // 8
     return output_bytes
 

@@ -49,6 +49,8 @@ class Footprint:
         """Multiply-accumulates or their like, where that is more than the bytes touched."""
         self.loop_starts = 0
         """How often an inner loop starts and ends, which is the cost when such loops are short."""
+        self.tuned_weights: list[int] = []
+        """The size of each of its matrices, or 0 if no tuned integer loops take that one."""
 
     @property
     def item_bytes(self) -> int:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import threading
+import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,14 +11,17 @@ import numpy as np
 from luci_py.errors import InvokeError
 from luci_py.graph import Array
 from luci_py.limits import Limits
-from luci_py.plan.native import ffi, kernels, lib, platform_numbers
+from luci_py.plan.native import Struct, ffi, kernels, lib, platform_numbers
 from luci_py.plan.plan import Entry, Plan, Slot
 from luci_py.plan.steps import CONSTANT_BIT
 
 MEMORY_ALIGNMENT = 64
 
-# A call into C ends after about this much work, some tens of milliseconds, so that Ctrl-C is seen.
-_BUDGET = 1 << 28
+# A call into C ends after about this much work, at worst half a second, so that Ctrl-C is seen.
+_BUDGET = 1 << 27
+_NOTICEABLE_SECONDS = 0.1
+MAX_WORK = 1 << 62
+"""The executor counts in 64 bits."""
 
 _FAULTS = {
     lib.PAL_INDEX_OUT_OF_RANGE: "an index is out of range; check the input that it comes from",
@@ -34,30 +39,38 @@ def aligned_zeros(nbytes: int) -> Array:
 
 
 class Machine:
-    """One arena and one position in a plan. `work` is what the range check found for each step."""
+    """One arena and one position in a plan.
 
-    def __init__(self, plan: Plan, work: Sequence[int], limits: Limits) -> None:
+    The range check finds each step's `work`, which is the same on every platform, and the
+    `charges` that count against the limit.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        work: Sequence[int],
+        limits: Limits,
+        charges: Sequence[int] | None = None,
+    ) -> None:
         self.plan = plan
         self.work = work
+        self.charges = work if charges is None else charges
         self.limits = limits
         self.arena = aligned_zeros(plan.arena_bytes)
         steps, params = [], bytearray()
-        numbers = kernels()
-        for call, step_work in zip(plan.steps, work, strict=True):
-            steps.append((numbers[call.kernel].number, len(params), call.jump, 0, step_work))
+        for call, charge in zip(plan.steps, self.charges, strict=True):
+            number = kernels()[call.kernel].number
+            steps.append((number, len(params), call.jump, charge > _BUDGET, charge))
             params += call.params + bytes(-len(call.params) % 8)
-        # cffi frees each of these with its Python object.
-        self._owned = (
-            ffi.from_buffer("uint8_t[]", plan.constants),
-            ffi.from_buffer("uint8_t[]", self.arena),
-            ffi.new("LuciStep[]", steps),
-            ffi.from_buffer("uint8_t[]", np.frombuffer(params, np.int64).copy()),
-        )
-        platform = platform_numbers()[plan.target]
-        work_limit = min(limits.work, 1 << 62)
-        fields = [self._owned[:2], *self._owned[2:], platform, _BUDGET, work_limit]
-        self.handle = ffi.new("LuciMachine *", fields)
+        # cffi frees each of these with its Python object, which the handle does not hold.
+        self._steps = ffi.new("LuciStep[]", steps)
+        self._params = ffi.from_buffer("uint8_t[]", np.frombuffer(params, np.int64).copy())
+        self.handle = self._handle(self.arena, self._steps)
         self.run(plan.reset)
+
+    def twin(self) -> Machine:
+        """Another for the same plan, in its initial state."""
+        return Machine(self.plan, self.work, self.limits, self.charges)
 
     def view(self, slot: Slot) -> Array:
         """A tensor in place. It keeps the memory alive, and is read-only if it is a constant."""
@@ -100,24 +113,58 @@ class Machine:
         ranges = [(r.start, r.stop) for r in (self.plan.reset if reset else range(0), entry.steps)]
         lists = [transfers, transfers + len(inputs), len(inputs), len(captures)]
         batch = ffi.new("LuciBatch *", [*lists, *ranges, samples])
-        while status := lib.luci_run_batch(self.handle, batch):
-            self._attend(status)
+
+        def report() -> None:
             if progress:
                 progress(batch.sample)
-        if progress:
-            progress(samples)
 
-    def _attend(self, status: int) -> None:
+        while status := lib.luci_run_batch(self.handle, batch):
+            self._attend(status, report)
+            report()
+        report()
+
+    def _handle(self, arena: Array, steps: Struct) -> Struct:
+        memory = [ffi.from_buffer("uint8_t[]", region) for region in (self.plan.constants, arena)]
+        platform = platform_numbers()[self.plan.target]
+        work_limit = int(min(self.limits.work, MAX_WORK))
+        fields = [memory, steps, self._params, platform, _BUDGET, work_limit]
+        return ffi.new("LuciMachine *", fields)
+
+    def _attend(self, status: int, while_waiting: Callable[[], None] = lambda: None) -> None:
         """Do what the executor stopped for, or raise if it cannot go on."""
         position = self.handle.position
-        if status == lib.LUCI_WORK_LIMIT:
+        if status == lib.LUCI_LONG_STEP:
+            status = self._run_long_step(position, while_waiting)
+        if status == lib.PAL_OK:
+            self.handle.position += 1
+        elif status == lib.LUCI_WORK_LIMIT:
             what = f"{self.plan.locate(position)}: this invoke, perhaps in an endless loop,"
-            self.limits.check("work", self.handle.work_done + self.work[position], what)
+            self.limits.check("work", self.handle.work_done + self.charges[position], what)
         elif status == lib.PAL_HOST_CALL:
             self._call_host(position)
             self.handle.position += 1
         elif status != lib.LUCI_BUDGET_SPENT:
             raise InvokeError(f"{self.plan.locate(position)}: {_FAULTS[status]}")
+
+    def _run_long_step(self, position: int, while_waiting: Callable[[], None]) -> int:
+        """Run it in a thread and on a copy of the arena, so that Ctrl-C can abandon both."""
+        step, arena = self._steps[position], aligned_zeros(self.arena.size)
+        arena[:] = self.arena
+        statuses: list[int] = []
+
+        def run() -> None:
+            alone = ffi.new("LuciStep[]", [(step.kernel, step.params)])
+            statuses.append(lib.luci_start(self._handle(arena, alone), 0, 1))
+
+        thread, started = threading.Thread(target=run, daemon=True), time.monotonic()
+        thread.start()
+        while thread.is_alive():
+            while_waiting()
+            thread.join(_NOTICEABLE_SECONDS)
+        # A step that proves quick is spared the copies from now on.
+        step.is_long = time.monotonic() - started > _NOTICEABLE_SECONDS
+        self.arena[:] = arena
+        return statuses[0]
 
     def _call_host(self, position: int) -> None:
         call = self.plan.steps[position]

@@ -57,10 +57,7 @@ def run_on_threads(
 
     with ThreadPoolExecutor(threads - 1) as pool:
         try:
-            others = [
-                pool.submit(work, Machine(plan, machine.work, machine.limits))
-                for _ in range(threads - 1)
-            ]
+            others = [pool.submit(work, machine.twin()) for _ in range(threads - 1)]
             work(machine)
             for other in others:
                 other.result()

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from benchmarks import scaling
-from luci_py import Interpreter, LimitError, Limits, UnsupportedError
+from luci_py import InputError, Interpreter, LimitError, Limits, UnsupportedError, platforms
 from luci_py.compiler import planner
 from luci_py.compiler.sharing import Group
 from luci_py.formats import saved_file, serialize
@@ -179,6 +179,24 @@ def test_short_loops_are_charged_for():
     content = model(op("DEPTHWISE_CONV_2D", inputs, [tensor(image)], **options))
     with pytest.raises(LimitError, match="work"):
         Interpreter(model_content=content, limits=Limits(work=10 * 100 * 100))
+
+
+@pytest.mark.parametrize("platform", platforms())
+def test_tuned_integer_products_are_charged_an_eighth(platform, monkeypatch):
+    monkeypatch.setenv("LUCI_PAL", platform)
+    ends = [tensor([512, 512], "int8", 0.1) for _ in range(2)]
+    weights = const(np.ones((512, 512), np.int8), scale=0.1)
+    content = model(op("FULLY_CONNECTED", [ends[0], weights], [ends[1]]))
+    units = 512**3 // (1 if platform == "portable" else 8)
+    Interpreter(model_content=content, limits=Limits(work=1.2 * units)).invoke()
+    with pytest.raises(LimitError, match="work"):
+        Interpreter(model_content=content, limits=Limits(work=units))
+
+
+@pytest.mark.parametrize("value", [None, "9", float("nan")])
+def test_a_limit_is_a_number(value):
+    with pytest.raises(InputError, match="limit work"):
+        Limits(work=value)
 
 
 def test_the_json_of_a_saved_plan_is_counted_before_it_is_parsed():

@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from luci_py import Interpreter, InvokeError
+from luci_py.plan import machine
 from tests.support.corpus import ROOT
 from tests.support.examples import INT8, raw_samples
 from tests.support.making import const, model, op, tensor
@@ -169,3 +170,47 @@ def test_ctrl_c_at_any_moment_leaves_the_interpreter_usable():
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
+
+
+_ONE_LONG_STEP = """
+import signal, sys, threading
+import numpy as np
+import luci_py
+from tests.support.making import const, model, op, tensor
+
+image = [1, 2000, 2000, 1]
+conv = op("CONV_2D", [tensor(image), const(np.ones((1, 1000, 1000, 1), "f"))], [tensor(image)],
+          padding="SAME", stride_w=1, stride_h=1)
+it = luci_py.Interpreter(model(conv), num_threads=2, limits=luci_py.Limits(work=1 << 62))
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(0.5, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+try:
+    it.run_many(np.ones((int(sys.argv[1]), *image), "f"))
+except KeyboardInterrupt:
+    print(it.get_tensor(2).max())
+"""
+
+
+@pytest.mark.parametrize("samples", [1, 3])
+def test_ctrl_c_abandons_one_step_that_would_take_many_minutes(samples):
+    command = [sys.executable, "-c", _ONE_LONG_STEP, str(samples)]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=60)
+    assert (result.returncode, result.stdout) == (0, "0.0\n"), result.stderr
+
+
+@pytest.mark.parametrize("noticeable_seconds", [1e-6, 100])
+def test_long_steps_give_the_same_bits(monkeypatch, noticeable_seconds):
+    monkeypatch.setattr(machine, "_BUDGET", 1)
+    monkeypatch.setattr(machine, "_NOTICEABLE_SECONDS", noticeable_seconds)
+    (expected,) = run_tflm(INT8.read_bytes(), [XS[:6]])
+    it = Interpreter(INT8)
+    assert_array_equal(it.run_many(XS[:3], reset=False), expected[:3])
+    assert_array_equal([it.run(x) for x in XS[3:6]], expected[3:])
+
+
+def test_a_long_step_can_fail(monkeypatch):
+    monkeypatch.setattr(machine, "_BUDGET", 1)
+    it = Interpreter(model(op("GATHER", [const([5, 6], "f"), tensor([1], "int32")], [tensor([1])])))
+    with pytest.raises(InvokeError, match=r"\(GATHER\): an index is out of range"):
+        it.run([2])
+    assert it.run([1]) == 6
