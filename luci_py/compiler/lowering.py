@@ -12,10 +12,9 @@ from luci_py.compiler.messages import located, refuse_all
 from luci_py.compiler.support import entry_for
 from luci_py.errors import LuciError, ModelError, UnsupportedError
 from luci_py.graph import Graph, Operator, Subgraph, Tensor
-from luci_py.ops.copying import fill_params
+from luci_py.ops.copying import fill_params, real_zero
 from luci_py.ops.index_terms import IndexTracer
 from luci_py.ops.node import Lowering
-from luci_py.ops.padding import real_zero
 from luci_py.plan.settings import Settings
 from luci_py.plan.steps import Buffer, Label, Ref, Source, Step, constant, scratch
 from luci_py.plan.target import target_named

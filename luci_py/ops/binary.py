@@ -9,6 +9,7 @@ from luci_py.ops.broadcasting import Operand, binary_shapes, emit_binary, grid, 
 from luci_py.ops.node import Lowering
 from luci_py.ops.pointwise import (
     QUANTIZED,
+    activation_of,
     check_requantization,
     check_zero_points,
     requantization,
@@ -23,11 +24,6 @@ from luci_py.plan.steps import scratch
 
 _NUMBERS = "float32 int8 uint8 int16 int32 int64"
 _WRAPS = "int32 and int64 are plain numbers, and wrap around."
-
-
-def activation_of(node: Lowering) -> str:
-    """The operator's fused activation."""
-    return str(node.option("fused_activation_function", "NONE"))
 
 
 def emit_plain(node: Lowering, operation: str, activation: str = "NONE") -> None:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from luci_py.graph import Shape
-from luci_py.ops.binary import activation_of, emit_plain, emit_product, product_footprint
+from luci_py.ops.binary import emit_plain, emit_product, product_footprint
 from luci_py.ops.broadcasting import binary_shapes, broadcast_shape, emit_binary, touch_grid
 from luci_py.ops.node import Lowering, Node
 from luci_py.ops.pointwise import (
     QUANTIZED,
+    activation_of,
     check_requantization,
     check_zero_points,
     requantization,

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from luci_py.graph import Shape, Tensor
+from luci_py.ops.copying import emit_fill, real_zero
 from luci_py.ops.node import Lowering, Node, Operands
-from luci_py.ops.padding import emit_fill, margins, real_zero
+from luci_py.ops.padding import margins
 from luci_py.ops.registry import ANY_TYPE, operator
 from luci_py.ops.views import View, copy_view, produce, require_one_type, view_of
 

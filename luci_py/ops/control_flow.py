@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from luci_py.graph import Shape, Subgraph, Tensor
 from luci_py.ops.copying import copy_bytes
 from luci_py.ops.node import Lowering, Node, Operands
-from luci_py.ops.registry import operator
+from luci_py.ops.registry import footprint, operator
+from luci_py.plan.footprint import Footprint
+from luci_py.plan.native import Struct
 from luci_py.plan.steps import Label, Ref, scratch
 
 
@@ -181,3 +183,8 @@ def _call_once_shapes(node: Node) -> list[Shape]:
 )
 def _lower_call_once(node: Lowering) -> None:
     node.program.run_at_reset(node.option("init_subgraph_index", 0))
+
+
+@footprint("jump")
+def _jump_footprint(f: Footprint, p: Struct) -> None:
+    f.read_optional(p.unless, 1)

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from luci_py.graph import Shape
+from luci_py.graph import Array, Shape, Tensor
 from luci_py.limits import MAX_RANK
 from luci_py.ops.node import Lowering
 from luci_py.ops.registry import footprint
+from luci_py.ops.scaling import quantization_of
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.native import Struct
 from luci_py.plan.steps import Params, Ref
@@ -76,6 +77,17 @@ def fill_params(destination: Ref, count: int, value: Any, dtype: str) -> Params:
     if len(set(item)) == 1:
         count, item = count * len(item), item[:1]
     return {"output": destination, "count": count, "item_bytes": len(item), "item": list(item)}
+
+
+def real_zero(tensor: Tensor) -> int:
+    """The raw value that stands for the real number zero."""
+    is_shifted = tensor.quantization and tensor.dtype in ("int8", "uint8")
+    return quantization_of(tensor)[1] if is_shifted else 0
+
+
+def emit_fill(node: Lowering, output: Tensor, value: Array | int) -> None:
+    """Set all of a tensor to one raw value."""
+    node.emit("fill", **fill_params(node.ref(output), output.size, value, output.dtype))
 
 
 @footprint("copy")

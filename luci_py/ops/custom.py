@@ -11,7 +11,9 @@ from typing import Any, NamedTuple, TypeAlias
 from luci_py.errors import InputError, ModelError, UnsupportedError
 from luci_py.graph import Array, Shape, Tensor
 from luci_py.ops.node import Lowering, Node
-from luci_py.ops.registry import ANY_TYPE, OperatorEntry, find_operator
+from luci_py.ops.registry import ANY_TYPE, OperatorEntry, find_operator, footprint
+from luci_py.plan.footprint import Footprint
+from luci_py.plan.native import Struct, lib
 from luci_py.plan.plan import describe_source
 from luci_py.plan.steps import HostCall
 
@@ -217,3 +219,12 @@ def _lower(node: Lowering) -> None:
         memory = Tensor(f"{node.kind} memory", "uint8", (size,), is_variable=True)
         node.op = replace(node.op, outputs=[*node.op.outputs, node.subgraph.add_tensor(memory)])
     node.call_host(instance._host_call(describe_source(node.program.graph.origin, node.source)))
+
+
+@footprint("host_call")
+def _host_call_footprint(f: Footprint, p: Struct) -> None:
+    f.require(all(0 <= n <= lib.PAL_MAX_HOST_OPERANDS for n in (p.input_count, p.output_count)))
+    for span in p.inputs[0 : p.input_count]:
+        f.read(span.ref, span.bytes)
+    for span in p.outputs[0 : p.output_count]:
+        f.write(span.ref, span.bytes)

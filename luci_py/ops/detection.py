@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from luci_py.graph import Shape, Tensor
+from luci_py.ops.copying import emit_fill
 from luci_py.ops.custom_options import custom_number
 from luci_py.ops.node import Lowering, Node, Operands
-from luci_py.ops.padding import emit_fill
 from luci_py.ops.registry import footprint, operator
 from luci_py.ops.scaling import quantization_of
 from luci_py.plan.footprint import Footprint

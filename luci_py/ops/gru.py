@@ -8,9 +8,16 @@ import numpy as np
 
 from luci_py.graph import Array, Shape, Tensor
 from luci_py.ops import gru_operands as operand
-from luci_py.ops.lstm import BIAS_TYPES, LstmSizeInfo, gate_matrix, grid_fields, stacked
 from luci_py.ops.lstm_operands import ACTIVATION_SCALE, GATE_SCALE
 from luci_py.ops.node import Lowering, Node, Operands
+from luci_py.ops.recurrent import (
+    BIAS_TYPES,
+    LstmSizeInfo,
+    gate_matrix,
+    grid_fields,
+    sequence_size,
+    stacked,
+)
 from luci_py.ops.registry import footprint, operator
 from luci_py.ops.scaling import SUFFIX, quantization_of, scales_of, split_multiplier
 from luci_py.ops.weights import check_matrix
@@ -20,14 +27,6 @@ from luci_py.plan.native import Struct, lib
 from luci_py.plan.steps import ABSENT_REF, Params, Ref, scratch
 
 _FACTOR_BITS = 15
-
-
-def _size(node: Operands, time_major: bool, units: int) -> LstmSizeInfo:
-    first, second, inputs = node.require_rank(node.input(), 3)
-    batches, steps = (second, first) if time_major else (first, second)
-    size = LstmSizeInfo(time_major, batches, steps, inputs, units)
-    node.require(min(size[1:]) > 0, f"it is empty: {size}")
-    return size
 
 
 def _matrix(
@@ -109,7 +108,7 @@ def _own_size(node: Operands) -> LstmSizeInfo:
         "its custom options are not one byte, 0 for batch-major or 1 for time-major",
     )
     units = node.require_rank(node.input(operand.RECURRENT_WEIGHTS), 2)[1]
-    return _size(node, options == operand.TIME_MAJOR, units)
+    return sequence_size(node, options == operand.TIME_MAJOR, units)
 
 
 def _own_shapes(node: Node) -> list[Shape]:
@@ -159,7 +158,7 @@ def _circle_size(node: Operands) -> LstmSizeInfo:
     """ONE takes the first axis for time whatever `time_major` says, so go by the state."""
     batches, units = node.require_rank(node.input(operand.STATE), 2)
     second = node.require_rank(node.input(), 3)[1]
-    size = _size(node, second == batches or node.option("time_major", False), units)
+    size = sequence_size(node, second == batches or node.option("time_major", False), units)
     node.require(size.batch_size == batches, f"its state has {batches} rows, unlike its input")
     return size
 

@@ -9,8 +9,8 @@ import numpy as np
 from luci_py.errors import InputError
 from luci_py.graph import ABSENT, Array, Operator, Quantization, Subgraph, Tensor
 from luci_py.ops import gru_operands as operand
-from luci_py.ops.lstm import BIAS_TYPES
 from luci_py.ops.lstm_operands import GATE_SCALE
+from luci_py.ops.recurrent import BIAS_TYPES
 from luci_py.ops.scaling import quantization_of
 
 

@@ -10,8 +10,12 @@ import numpy as np
 
 from luci_py.graph import Array, Shape
 from luci_py.ops import lstm_operands as operand
-from luci_py.ops.lstm import BIAS_TYPES, float_update, layer_fields, size_info, stacked, trace_of
+from luci_py.ops.lstm_plain import float_update, layer_fields, size_info, trace_of
 from luci_py.ops.node import Lowering, Operands
+from luci_py.ops.recurrent import (
+    BIAS_TYPES,
+    stacked,
+)
 from luci_py.ops.registry import footprint
 from luci_py.ops.scaling import quantization_of, real_bounds
 from luci_py.ops.weights import check_matrix

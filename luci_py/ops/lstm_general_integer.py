@@ -9,7 +9,6 @@ import numpy as np
 
 from luci_py.graph import Tensor
 from luci_py.ops import lstm_operands as operand
-from luci_py.ops.lstm import check_update, gate_matrix, integer_update, size_info
 from luci_py.ops.lstm_general import (
     PEEPHOLE_OF_GATE,
     Variants,
@@ -22,7 +21,11 @@ from luci_py.ops.lstm_general import (
     projection_bias,
     symmetric_weights,
 )
+from luci_py.ops.lstm_plain import check_update, integer_update, size_info
 from luci_py.ops.node import Lowering
+from luci_py.ops.recurrent import (
+    gate_matrix,
+)
 from luci_py.ops.registry import footprint
 from luci_py.ops.scaling import (
     SUFFIX,

@@ -7,10 +7,10 @@ import math
 import numpy as np
 
 from luci_py.graph import Shape
-from luci_py.ops.binary import activation_of
 from luci_py.ops.broadcasting import Operand, grid
 from luci_py.ops.node import Lowering, Node
 from luci_py.ops.pointwise import (
+    activation_of,
     check_zero_points,
     require_output_quantization,
     same_type_and_shape,

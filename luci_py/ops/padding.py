@@ -7,11 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from luci_py.graph import Array, Shape, Tensor
-from luci_py.ops.copying import fill_params
+from luci_py.graph import Shape, Tensor
+from luci_py.ops.copying import emit_fill, real_zero
 from luci_py.ops.node import Lowering, Node, Operands, same_shape
 from luci_py.ops.registry import ANY_TYPE, operator
-from luci_py.ops.scaling import quantization_of
 from luci_py.ops.views import copy_view, require_one_type, view_of
 
 
@@ -21,17 +20,6 @@ def margins(node: Operands, position: int, role: str, axes: int) -> list[tuple[i
     node.require(len(flat) == 2 * axes, f"its {role} has {len(flat)} numbers, not {2 * axes}")
     node.require(min(flat, default=0) >= 0, f"its {role} is negative")
     return list(zip(flat[::2], flat[1::2], strict=True))
-
-
-def real_zero(tensor: Tensor) -> int:
-    """The raw value that stands for the real number zero."""
-    is_shifted = tensor.quantization and tensor.dtype in ("int8", "uint8")
-    return quantization_of(tensor)[1] if is_shifted else 0
-
-
-def emit_fill(node: Lowering, output: Tensor, value: Array | int) -> None:
-    """Set all of a tensor to one raw value."""
-    node.emit("fill", **fill_params(node.ref(output), output.size, value, output.dtype))
 
 
 def _fill_with(node: Lowering, output: Tensor, value: Tensor) -> None:

@@ -27,6 +27,11 @@ def same_type_and_shape(node: Node) -> list[Shape]:
     return [node.input().shape]
 
 
+def activation_of(node: Lowering) -> str:
+    """The operator's fused activation."""
+    return str(node.option("fused_activation_function", "NONE"))
+
+
 def signed_suffix(tensor: Tensor) -> str:
     """The type in the name of the kernel that takes this tensor."""
     return "s8" if tensor.dtype in ("uint8", "bool") else SUFFIX[tensor.dtype]
@@ -93,6 +98,17 @@ def require_output_quantization(node: Operands, scale: float, zero_point: int) -
         node.unsupported(
             f"its output {output.name!r} needs scale {scale:g} and zero point "
             f"{zero_point + _excess(output)}, not {found_scale:g} and {output.zero_point}"
+        )
+
+
+def require_same_quantization(node: Operands) -> None:
+    """Refuse an operator that would have to rescale, within TFLite's tolerance."""
+    source, output = node.input(), node.output()
+    before, after = quantization_of(source), quantization_of(output)
+    if abs(before[0] - after[0]) > 1e-6 or before[1] != after[1]:
+        node.unsupported(
+            f"its input has scale and zero point {before} and its output {after}, but they must "
+            "be the same; put a QUANTIZE after it"
         )
 
 

@@ -5,17 +5,18 @@ from __future__ import annotations
 import math
 
 from luci_py.graph import Shape
-from luci_py.ops.binary import activation_of
 from luci_py.ops.node import Lowering, Node, Operands
 from luci_py.ops.pointwise import (
+    activation_of,
     check_zero_points,
+    require_same_quantization,
     signed_bounds,
     signed_input,
     signed_output,
     signed_suffix,
 )
 from luci_py.ops.registry import footprint, operator
-from luci_py.ops.scaling import quantization_of, real_bounds
+from luci_py.ops.scaling import real_bounds
 from luci_py.ops.windows import window_of
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.native import Struct
@@ -31,17 +32,6 @@ def _pool_shapes(node: Node) -> list[Shape]:
     node.require_type(node.output(), node.input().dtype)
     window = _window(node)
     return [(window.batches, window.y.output, window.x.output, window.channels)]
-
-
-def require_same_quantization(node: Operands) -> None:
-    """Refuse an operator that would have to rescale, within TFLite's tolerance."""
-    source, output = node.input(), node.output()
-    before, after = quantization_of(source), quantization_of(output)
-    if abs(before[0] - after[0]) > 1e-6 or before[1] != after[1]:
-        node.unsupported(
-            f"its input has scale and zero point {before} and its output {after}, but they must "
-            "be the same; put a QUANTIZE after it"
-        )
 
 
 @operator(

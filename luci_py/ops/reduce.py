@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from luci_py.graph import Shape
-from luci_py.ops.copying import dense_strides, emit_copy, fill_params
+from luci_py.ops.copying import dense_strides, emit_copy, emit_fill
 from luci_py.ops.node import Lowering, Node, Operands
 from luci_py.ops.pointwise import (
     QUANTIZED,
     check_requantization,
     check_zero_points,
     requantization,
+    require_same_quantization,
     signed_input,
     signed_output,
     signed_quantization,
     signed_suffix,
 )
-from luci_py.ops.pool import require_same_quantization
 from luci_py.ops.registry import footprint, operator
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.native import Struct
@@ -69,7 +69,7 @@ def _emit_of_nothing(node: Lowering, fold: str) -> None:
     elif output.quantization and output.dtype in QUANTIZED:
         signed_quantization(output)
         value = output.quantization.quantize(np.array(value), output.dtype).item()
-    node.emit("fill", **fill_params(node.ref(output), output.size, value, output.dtype))
+    emit_fill(node, output, value)
 
 
 def _sum_params(node: Lowering, depth: int) -> Params:

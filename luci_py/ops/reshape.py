@@ -1,8 +1,11 @@
-"""Operators that give the same bytes another shape."""
+"""Operators that need no kernel: those that give bytes another shape, and those that tell one."""
 
 from __future__ import annotations
 
 import math
+from itertools import zip_longest
+
+import numpy as np
 
 from luci_py.graph import Shape
 from luci_py.ops.node import Lowering, Node
@@ -48,3 +51,31 @@ def _squeezed(node: Node) -> list[Shape]:
 def _lower_as_alias(node: Lowering) -> None:
     node.require_type(node.output(), node.input().dtype)
     node.alias(node.output(), node.ref(node.input()))
+
+
+def _shape_as_value(node: Node) -> list[Shape]:
+    output = node.output()
+    node.require_type(output, "int32", "int64")
+    output.data = np.array(node.input().shape, output.dtype)
+    return [output.data.shape]
+
+
+def _broadcast_as_value(node: Node) -> list[Shape]:
+    output = node.output()
+    node.require_type(output, "int32", "int64")
+    first, second = (node.integers(position, "shape") for position in (0, 1))
+    pairs = list(zip_longest(first[::-1], second[::-1], fillvalue=1))[::-1]
+    node.require(
+        all(a == b or 1 in (a, b) for a, b in pairs),
+        f"shapes {first} and {second} do not broadcast",
+    )
+    output.data = np.array([b if a == 1 else a for a, b in pairs]).astype(output.dtype)
+    return [output.data.shape]
+
+
+@operator(
+    "BROADCAST_ARGS", shapes=_broadcast_as_value, types="int32 int64", notes="constant shapes"
+)
+@operator("SHAPE", shapes=_shape_as_value, types=ANY_TYPE)
+def _lower_shape(node: Lowering) -> None:
+    """The output is a constant by now."""

@@ -9,7 +9,7 @@ from luci_py.errors import ModelError, UnsupportedError
 from luci_py.graph import ABSENT, Graph, Operator, Quantization, Subgraph, Tensor
 from luci_py.ops import gru_operands as gru
 from luci_py.ops import lstm_operands as lstm
-from luci_py.ops.lstm import BIAS_TYPES
+from luci_py.ops.recurrent import BIAS_TYPES
 from luci_py.quantize import rules
 from luci_py.quantize.draft import Draft, cell_exponent
 from luci_py.quantize.survey import Survey
