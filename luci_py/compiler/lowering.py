@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from luci_py.compiler.messages import located, refuse_all
+from luci_py.compiler.subgraphs import entry_subgraphs, file_subgraph
 from luci_py.compiler.support import entry_for
 from luci_py.errors import LuciError, ModelError, UnsupportedError
 from luci_py.graph import Graph, Operator, Subgraph, Tensor
@@ -36,17 +37,6 @@ class Routine(NamedTuple):
     code: list[Step | Label]
     inputs: list[Placed]
     outputs: list[Placed]
-
-
-def entry_subgraphs(graph: Graph) -> list[int]:
-    """The main subgraph, then those that signatures name."""
-    return list(dict.fromkeys([0, *(signature.subgraph for signature in graph.signatures)]))
-
-
-def file_subgraph(graph: Graph, index: int) -> int:
-    """The file's subgraph of which this one is a copy, made for a second call; or else itself."""
-    original: int = graph.extras.get("copied_subgraphs", {}).get(index, index)
-    return original
 
 
 def lower(graph: Graph, settings: Settings) -> Draft:

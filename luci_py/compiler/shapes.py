@@ -1,15 +1,13 @@
-"""Infers every tensor's shape, and folds constants by running the real kernels."""
+"""Infers every tensor's shape, through calls of subgraphs, and finds the operators to fold."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
-from luci_py.compiler.linker import link
-from luci_py.compiler.lowering import entry_subgraphs, file_subgraph, lower
+from luci_py.compiler.folding import Folder
 from luci_py.compiler.messages import located
-from luci_py.compiler.range_check import start_machine
+from luci_py.compiler.subgraphs import add_copy, entry_subgraphs, file_subgraph
 from luci_py.compiler.support import entry_for
 from luci_py.errors import LuciError, ModelError, UnsupportedError
 from luci_py.graph import ABSENT, Array, Graph, Operator, Shape, Subgraph, Tensor
@@ -71,8 +69,7 @@ class _Resolver:
         self._callers: list[int] = []
         self._operators = 0
         self._read_bytes = 0
-        self._folded_bytes = 0
-        self._folded_work = 0
+        self._folder = Folder(graph.origin, settings)
 
     def callee(self, subgraph: int) -> Subgraph:
         if not 0 <= subgraph < len(self._originals):
@@ -128,12 +125,7 @@ class _Resolver:
         for i, tensor in enumerate(graph.subgraphs[index].tensors[: len(copy.tensors)]):
             if tensor.is_variable:  # All calls share this state.
                 copy.tensors[i] = tensor
-        if len(graph.subgraphs) == len(self._originals):  # The caller's graph shares `extras`.
-            copies = dict(graph.extras.get("copied_subgraphs", {}))
-            graph.extras = {**graph.extras, "copied_subgraphs": copies}
-        graph.extras["copied_subgraphs"][len(graph.subgraphs)] = file_subgraph(graph, index)
-        graph.subgraphs.append(copy)
-        return len(graph.subgraphs) - 1
+        return add_copy(graph, index, copy, is_first=len(graph.subgraphs) == len(self._originals))
 
     def _walk(self, subgraph: Subgraph, index: int) -> None:
         tensors = subgraph.tensors
@@ -204,23 +196,8 @@ class _Resolver:
         inputs = [subgraph.tensors[i] for i in op.inputs if i != ABSENT]
         if any(tensor.data is None or tensor.is_variable for tensor in inputs):
             return False
-        self._fold(op, subgraph)
+        self._folder.fold(op, subgraph)
         return True
-
-    def _fold(self, op: Operator, subgraph: Subgraph) -> None:
-        limits = self.settings.limits
-        outputs = [subgraph.tensors[i] for i in op.outputs]
-        self._folded_bytes += sum(tensor.nbytes for tensor in outputs)
-        limits.check("constant_bytes", self._folded_bytes, "folding its constants")
-        alone = replace(self.graph, subgraphs=[Subgraph(subgraph.tensors, [op], [], op.outputs)])
-        alone.signatures = []
-        settings = Settings(limits=limits, custom_operators=self.settings.custom_operators)
-        machine = start_machine(link(lower(alone, settings)), limits)
-        self._folded_work += sum(machine.work)
-        limits.check("work", self._folded_work, "folding its constants")
-        machine.run(machine.plan.main.steps)
-        for tensor, slot in zip(outputs, machine.plan.main.outputs, strict=True):
-            tensor.data = machine.view(slot).copy()
 
     def _set_shape(self, tensor: Tensor, shape: Sequence[int]) -> None:
         tensor.shape = tuple(map(int, shape))

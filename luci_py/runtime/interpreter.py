@@ -42,6 +42,8 @@ class Interpreter(LiteRTFace):
         limits: Limits = DEFAULT_LIMITS,
         **litert_options: object,
     ) -> None:
+        if not isinstance(limits, Limits):
+            raise InputError(f"limits takes a luci_py.Limits, not {limits!r}")
         sources = [source for source in (model_path, model_content) if source is not None]
         if len(sources) != 1:
             raise InputError("give the model as either model_path or model_content")
@@ -54,7 +56,7 @@ class Interpreter(LiteRTFace):
             default_platform(), limits=limits, keep_tensors=bool(experimental_preserve_all_tensors)
         )
         size = None if arena_size is None else _whole("arena_size", arena_size, 0)
-        super().__init__(*load(sources[0], settings, arithmetic), size)
+        super().__init__(load(sources[0], settings, arithmetic), size)
 
     @property
     def platform(self) -> str:
@@ -123,11 +125,7 @@ class Interpreter(LiteRTFace):
         from luci_py.runtime.saved_plan import pack
 
         self.allocate_tensors()
-        settings, plan = self._model.settings, self._session.plan
-        # Naming the custom operators keeps the plan out of the file: they are code.
-        own = {step.source.kind: step.host_call for step in plan.steps if step.host_call}
-        settings = settings._replace(custom_operators=own)
-        write_atomically(path, pack(self._model.content, settings, plan))
+        write_atomically(path, pack(self._model.content, self._model.settings, self._session.plan))
 
     def _results(self, outputs: list[Array], dequantize: bool) -> Any:
         if dequantize:
@@ -160,7 +158,7 @@ class Interpreter(LiteRTFace):
             settings = settings._replace(target=default_platform())
         model = LoadedModel(fields["content"], fields["origin"], settings)
         self._threads = fields["threads"]
-        super().__init__(model, model.compile(), fields["arena_size"])
+        super().__init__(model, fields["arena_size"])
         for index, value in fields["tensors"].items():
             self._writable[index][...] = value
         self.set_state(fields["state"])

@@ -18,7 +18,7 @@ from luci_py.plan.steps import CONSTANT_BIT
 from luci_py.runtime.arrays import exactly_fitting
 from luci_py.runtime.details import operator_details, tensor_details
 from luci_py.runtime.loading import LoadedModel
-from luci_py.runtime.session import Session
+from luci_py.runtime.sharing import Turn
 from luci_py.runtime.signatures import SignatureRunner
 
 _start = lib.luci_start
@@ -36,37 +36,41 @@ class OpResolverType(enum.Enum):
 class LiteRTFace:
     """The half of `Interpreter` that LiteRT defines."""
 
-    def __init__(self, model: LoadedModel, session: Session, arena_size: int | None) -> None:
+    def __init__(self, model: LoadedModel, arena_size: int | None) -> None:
         self._arena_size = arena_size
         self._resized: dict[tuple[int, int], Shape] = {}
-        self._adopt(model, session)
+        self._turn = Turn()
+        self._lock = self._turn.lock
+        self._adopt(model)
 
-    def _adopt(self, model: LoadedModel, session: Session) -> None:
+    def _adopt(self, model: LoadedModel) -> None:
+        session = model.start()
         plan, machine = session.plan, session.machine
         if self._arena_size is not None and plan.arena_bytes > self._arena_size:
             raise InputError(
                 f"{plan.origin}: arena_size={self._arena_size} is too small; on {plan.target} the "
                 f"model needs {plan.arena_bytes} bytes"
             )
-        self._model, self._session = model, session
         # `set_tensor` and `invoke` are timed in fractions of a microsecond, so all is at hand.
-        self._turn, self._lock = session.turn, session.turn.lock
-        self._main = (machine.handle, plan.main.steps.start, plan.main.steps.stop)
-        self._outputs = frozenset(slot.tensor_index for slot in plan.main.outputs)
-        self._views = {key: machine.view(slot) for key, slot in plan.kept.items()}
-        self._writable = {
-            index: self._views[subgraph, index]
+        main = (machine.handle, plan.main.steps.start, plan.main.steps.stop)
+        outputs = frozenset(slot.tensor_index for slot in plan.main.outputs)
+        views = {key: machine.view(slot) for key, slot in plan.kept.items()}
+        writable = {
+            index: views[subgraph, index]
             for (subgraph, index), slot in plan.kept.items()
             if subgraph == 0 and not slot.ref & CONSTANT_BIT
         }
+        session.turn = self._turn
+        # With no call from here on, Ctrl-C cannot leave parts of two sessions in use.
+        self._model, self._session, self._main = model, session, main
+        self._outputs, self._views, self._writable = outputs, views, writable
 
     def allocate_tensors(self) -> None:
         """Plan again if an input was resized, which also resets the state."""
         if self._resized:
             with self._turn.take():
                 shapes, self._resized = {**self._model.settings.input_shapes, **self._resized}, {}
-                model = self._model.with_settings(input_shapes=shapes)
-                self._adopt(model, model.compile())
+                self._adopt(self._model.with_settings(input_shapes=shapes))
 
     def resize_tensor_input(
         self, input_index: int, tensor_size: Iterable[int], strict: bool = False

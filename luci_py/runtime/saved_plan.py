@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from luci_py.compiler.lowering import entry_subgraphs
 from luci_py.formats import saved_file
-from luci_py.graph import Graph, Quantization, Shape
+from luci_py.graph import Quantization, Shape
 from luci_py.limits import MAX_RANK, Limits
 from luci_py.ops.registry import ANY_TYPE
 from luci_py.plan.machine import aligned_zeros
@@ -36,7 +35,7 @@ def pack(model: bytes, settings: Settings, plan: Plan) -> bytes:
     choices = {"arithmetic": settings.arithmetic, "input_shapes": shapes}
     sections = [json.dumps(choices).encode(), model, b"", b""]
     # The user's own operators are code, which only compiling again can attach.
-    if not settings.custom_operators:
+    if not any(step.host_call for step in plan.steps):
         cache = {"identity": _identity(settings), "plan": _plan_fields(plan)}
         sections[2:] = json.dumps(cache).encode(), plan.constants.tobytes()
     return saved_file.join(saved_file.Sections(*sections))
@@ -69,7 +68,7 @@ class SavedPlan(NamedTuple):
 
     def plan_for(self, settings: Settings) -> Plan | None:
         """The plan, not yet range-checked, or None if the model must be compiled again."""
-        if not self.cache or settings.custom_operators:
+        if not self.cache:
             return None
         try:
             cache = json.loads(self.cache)
@@ -103,14 +102,6 @@ class SavedPlan(NamedTuple):
             traces={},
             blocks=[Block(str(b[0]), str(b[1]), *_ints(b[2:])) for b in fields["blocks"]],
         )
-
-
-def require_match(plan: Plan, graph: Graph) -> None:
-    """Refuse a saved plan that lacks an entry or an input of the model beside it."""
-    for index in entry_subgraphs(graph):
-        inputs = graph.subgraphs[index].inputs
-        if index not in plan.entries or any((index, i) not in plan.kept for i in inputs):
-            raise saved_file.damaged(plan.origin, "its plan is not that of its model")
 
 
 def _plan_fields(plan: Plan) -> dict[str, Any]:
