@@ -52,9 +52,13 @@ class Usage:
     def keep_alive(self, buffer: Buffer, first: int, last: int, alignment: int = 1) -> None:
         """Widen a buffer's life to take in those steps."""
         life = self.lives.setdefault(buffer, [first, last])
-        life[:] = min(life[0], first), max(life[1], last)
-        self.needs[buffer] = max(self.needs.get(buffer, _WORD), alignment)
-        self.alignments[buffer] = max(self.needs[buffer], self._target.alignment)
+        if first < life[0]:
+            life[0] = first
+        if last > life[1]:
+            life[1] = last
+        if alignment > self.needs.get(buffer, 0):
+            self.needs[buffer] = max(alignment, _WORD)
+            self.alignments[buffer] = max(alignment, _WORD, self._target.alignment)
 
     def widen_over_loops(self) -> None:
         """What is alive both inside and outside a loop must survive every turn of it."""

@@ -30,30 +30,44 @@ _ACTIVATIONS = {
 
 def scales_of(tensor: Tensor) -> Array:
     """All scales of a tensor that must be quantized, as doubles."""
+    return _checked_scales(tensor).astype(np.float64)
+
+
+def _checked_scales(tensor: Tensor) -> Array:
     if tensor.quantization is None:
         raise ModelError(f"{tensor.dtype} tensor {tensor.name!r} has no scale; quantize it")
     scales = tensor.quantization.scales
     low, high = (scales.item(),) * 2 if scales.size == 1 else (scales.min(), scales.max())
     if not 0 < low <= high < math.inf:
         raise ModelError(f"tensor {tensor.name!r} has a scale that is not a positive number")
-    return scales.astype(np.float64)
+    return scales
+
+
+@functools.cache
+def _integer_range(dtype: str) -> range:
+    return range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1)
 
 
 def quantization_of(tensor: Tensor) -> tuple[float, int]:
     """The scale and zero point of a tensor that must have exactly one of each."""
-    scales = scales_of(tensor)
+    scales, zero_point = _checked_scales(tensor), tensor.zero_point
     if scales.size != 1:
         raise UnsupportedError(f"tensor {tensor.name!r} has a scale for each channel, not one")
-    bounds = np.iinfo(tensor.dtype)
-    if not bounds.min <= tensor.zero_point <= bounds.max:
+    if zero_point not in _integer_range(tensor.dtype):
         raise ModelError(
-            f"tensor {tensor.name!r} has zero point {tensor.zero_point}, outside {tensor.dtype}"
+            f"tensor {tensor.name!r} has zero point {zero_point}, outside {tensor.dtype}"
         )
-    return float(scales[0]), tensor.zero_point
+    return scales.item(), zero_point
 
 
 def split_multipliers(reals: Array, max_exponent: int = 30) -> Array:
     """Positive numbers as int32 rows of `PalMultiplier`: a 31-bit significand and an exponent."""
+    if reals.size == 1:
+        return np.array([split_multiplier(reals.item(), max_exponent)], np.int32)
+    return _split(reals, max_exponent)
+
+
+def _split(reals: Array, max_exponent: int) -> Array:
     if not np.isfinite(reals).all():
         raise UnsupportedError("its scales are so far apart that their ratio is not finite")
     fractions, exponents = np.frexp(np.asarray(reals, np.float64).reshape(-1))
@@ -71,7 +85,11 @@ def split_multipliers(reals: Array, max_exponent: int = 30) -> Array:
 
 def split_multiplier(real: float, max_exponent: int = 30) -> tuple[int, int]:
     """One `PalMultiplier`."""
-    significand, exponent = split_multipliers(np.array([real]), max_exponent)[0].tolist()
+    fraction, exponent = math.frexp(real)
+    # Most need no carry, no flush to zero and no refusal, and so no arrays.
+    if 0.5 <= fraction < 1 - 2**-31 and -31 <= exponent <= max_exponent:
+        return math.floor(fraction * 2**31 + 0.5), exponent
+    significand, exponent = _split(np.array([real]), max_exponent)[0].tolist()
     return significand, exponent
 
 

@@ -101,12 +101,13 @@ class Step(NamedTuple):
         """The C parameter struct, with `address(ref)` for each ref."""
 
         def plain(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: plain(item) for key, item in value.items()}
-            if isinstance(value, list | tuple):
-                return [plain(item) for item in value]
+            # Most fields are plain integers, and a call for each would show in the time to load.
             if isinstance(value, Ref):
                 return address(value)
+            if isinstance(value, dict):
+                return {key: v if type(v) is int else plain(v) for key, v in value.items()}
+            if isinstance(value, (list, tuple)):
+                return [v if type(v) is int else plain(v) for v in value]
             return ABSENT_REF if value is None else value
 
         try:
