@@ -12,7 +12,7 @@ from luci_py.errors import InvokeError
 from luci_py.graph import Array
 from luci_py.limits import Limits
 from luci_py.plan.native import Struct, ffi, kernels, lib, platform_numbers
-from luci_py.plan.plan import Entry, Plan, Slot
+from luci_py.plan.plan import Plan, Slot
 from luci_py.plan.steps import CONSTANT_BIT
 
 MEMORY_ALIGNMENT = 64
@@ -90,17 +90,16 @@ class Machine:
 
     def run_samples(
         self,
-        entry: Entry,
         inputs: Sequence[Array],
         captures: Sequence[tuple[Slot, Array]],
-        samples: int,
         reset: bool,
-        progress: Callable[[int], None] | None = None,
+        progress: Callable[[int], None],
     ) -> None:
         """Invoke once for each sample, copying inputs in and captured slots out, all in C.
 
         The arrays are contiguous. `progress` hears now and then how many samples are done.
         """
+        entry, samples = self.plan.main, len(inputs[0])
         pairs = [*zip(entry.inputs, inputs, strict=True), *captures]
         for slot, array in pairs:
             if array.nbytes != samples * slot.nbytes:
@@ -113,15 +112,10 @@ class Machine:
         ranges = [(r.start, r.stop) for r in (self.plan.reset if reset else range(0), entry.steps)]
         lists = [transfers, transfers + len(inputs), len(inputs), len(captures)]
         batch = ffi.new("LuciBatch *", [*lists, *ranges, samples])
-
-        def report() -> None:
-            if progress:
-                progress(batch.sample)
-
         while status := lib.luci_run_batch(self.handle, batch):
-            self._attend(status, report)
-            report()
-        report()
+            self._attend(status, lambda: progress(batch.sample))
+            progress(batch.sample)
+        progress(samples)
 
     def _handle(self, arena: Array, steps: Struct) -> Struct:
         memory = [ffi.from_buffer("uint8_t[]", region) for region in (self.plan.constants, arena)]

@@ -5,12 +5,10 @@ from __future__ import annotations
 import itertools
 import os
 import threading
-from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from luci_py.graph import Array
 from luci_py.plan.machine import Machine
-from luci_py.plan.plan import Slot
+from luci_py.runtime.samples import Progress, Samples
 
 # Several shares for each thread even out their finishing times.
 _SHARES_PER_THREAD = 16
@@ -20,17 +18,11 @@ class _Stopped(Exception):
     """Another thread failed, or the user interrupted."""
 
 
-def run_on_threads(
-    machine: Machine,
-    threads: int,
-    inputs: Sequence[Array],
-    captures: Sequence[tuple[Slot, Array]],
-    progress: Callable[[int], None] | None,
-) -> None:
-    """Like `Machine.run_samples` with a reset; `machine` ends as the last sample leaves it."""
-    samples, plan = len(inputs[0]), machine.plan
-    threads = min(threads, samples, 4 * (os.cpu_count() or 1))
-    size = -(-samples // (threads * _SHARES_PER_THREAD))
+def run_on_threads(samples: Samples, machine: Machine, threads: int, progress: Progress) -> None:
+    """Each sample starts from a reset, and `machine` ends as the last one leaves it."""
+    last = samples.total - 1
+    threads = min(threads, samples.total, 4 * (os.cpu_count() or 1))
+    size = -(-samples.total // (threads * _SHARES_PER_THREAD))
     starts = itertools.count(0, size)
     stop = threading.Event()
 
@@ -39,16 +31,14 @@ def run_on_threads(
             raise _Stopped
 
     def run_share(own: Machine, start: int, end: int) -> None:
-        share = [(slot, array[start:end]) for slot, array in captures]
-        arrays = [array[start:end] for array in inputs]
-        own.run_samples(plan.main, arrays, share, end - start, True, check_stop)
+        samples.part(start, end).run(own, reset=True, threads=1, progress=check_stop)
 
     def work(own: Machine) -> None:
         try:
-            while (start := next(starts)) < samples - 1:
-                if progress and own is machine:
+            while (start := next(starts)) < last:
+                if own is machine:
                     progress(start)
-                run_share(own, start, min(start + size, samples - 1))
+                run_share(own, start, min(start + size, last))
         except _Stopped:
             pass
         except BaseException:
@@ -64,6 +54,5 @@ def run_on_threads(
         except BaseException:
             stop.set()
             raise
-    run_share(machine, samples - 1, samples)
-    if progress:
-        progress(samples)
+    run_share(machine, last, samples.total)
+    progress(samples.total)

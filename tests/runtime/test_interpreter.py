@@ -156,3 +156,15 @@ def test_run_many_equals_a_reset_before_each_run(case):
         pairs = zip(many, one, strict=True) if isinstance(one, tuple) else [(many, one)]
         for all_samples, single in pairs:
             assert_array_equal(all_samples[n], single)
+
+
+def test_run_many_of_a_model_with_no_input_points_to_run():
+    it = Interpreter(model(op("ABS", [const([-2], "float32")], [tensor([1])])))
+    with pytest.raises(InputError, match=r"call run\(\)"):
+        it.run_many()
+    assert it.run() == 2
+
+
+def test_limits_of_another_type_are_refused():
+    with pytest.raises(InputError, match="Limits"):
+        Interpreter(INT8, limits={"work": 1})

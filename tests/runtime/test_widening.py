@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from luci_py.formats import read_model
-from luci_py.runtime import session
+from luci_py.runtime.batching import Batcher
 from luci_py.runtime.session import Session
 from tests.support.corpus import each_case
 from tests.support.examples import INT8, raw_samples
@@ -15,14 +15,14 @@ from tests.support.oracles import run_litert, run_tflm
 
 @pytest.fixture(autouse=True)
 def always_batch(monkeypatch):
-    monkeypatch.setattr(Session, "_batches_pay", lambda _, samples: samples > session._BATCH)
+    monkeypatch.setattr(Batcher, "_pays", lambda *_: True)
 
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_the_example(platform, threads):
     xs, done, run = raw_samples(61), [], Session.compile(read_model(INT8))
     (got,) = run.run_many([xs], threads=threads, progress=done.append)
-    assert run._wide is not None
+    assert run._batcher._wide is not None
     assert_array_equal(got, run_tflm(INT8.read_bytes(), [xs], reset=True)[0])
     assert done == sorted(done) and done[-1] == 61
 
@@ -59,4 +59,4 @@ def test_operators_that_would_mix_samples_are_not_batched(mixing):
     run = Session.compile(read_model(content))
     inputs = [rng.normal(size=(30, *slot.shape)).astype("f") for slot in run.plan.main.inputs]
     np.testing.assert_allclose(run.run_many(inputs)[0], run_litert(content, inputs)[0], atol=1e-5)
-    assert run._wide is None
+    assert run._batcher._wide is None

@@ -1,0 +1,72 @@
+"""Runs independent samples a dozen to an invoke, where that is faster."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TypeAlias
+
+from luci_py.compiler import Settings, compile_graph, resolve, start_machine
+from luci_py.errors import LimitError
+from luci_py.graph import Array, Graph
+from luci_py.plan.machine import Machine
+from luci_py.runtime.samples import Progress, Samples
+
+PlanSource: TypeAlias = Callable[[], tuple[Graph, Settings]]
+"""Gives what a plan was compiled from."""
+
+BATCH = 12
+_KERNELS_BY_ROW = ("fully_connected", "lstm")
+_WORK_WORTH_COMPILING = 200_000_000
+_TINY_WORK = 50_000
+_CACHED_ARENA_BYTES = 1 << 17
+
+
+class Batcher:
+    """Compiles the model of `narrow` again, for a batch, when that first pays."""
+
+    def __init__(self, narrow: Machine, source: PlanSource) -> None:
+        self._narrow = narrow
+        self._source = source
+
+    def run_first(self, samples: Samples, threads: int, progress: Progress) -> int:
+        """Compute the outputs of none or nearly all of the samples, and return of how many.
+
+        The last is always left over, so that the narrow arena can end as that sample leaves it.
+        """
+        if samples.total <= BATCH or not self._pays(samples.total) or self._wide is None:
+            return 0
+        batches = (samples.total - 1) // BATCH
+
+        def joined(array: Array) -> Array:
+            return array[: batches * BATCH].reshape(batches, array[:BATCH].size)
+
+        outputs = self._wide.plan.main.outputs
+        wide = Samples([*map(joined, samples.inputs)], outputs, [*map(joined, samples.results)])
+        wide.run(self._wide, True, threads, lambda done: progress(done * BATCH))
+        return batches * BATCH
+
+    def _pays(self, samples: int) -> bool:
+        """It does for tiny models and for those that use each weight once a row, if the job is
+        long enough to be worth compiling again."""
+        plan, work = self._narrow.plan, self._narrow.work
+        total = sum(work)
+        if samples * total < _WORK_WORTH_COMPILING or plan.arena_bytes > _CACHED_ARENA_BYTES:
+            return False
+        steps = zip(plan.steps, work, strict=True)
+        by_row = sum(cost for step, cost in steps if step.kernel.startswith(_KERNELS_BY_ROW))
+        return total < _TINY_WORK or 2 * by_row > total
+
+    @functools.cached_property
+    def _wide(self) -> Machine | None:
+        from luci_py.runtime.widening import widened
+
+        graph, settings = self._source()
+        wide = widened(resolve(graph, settings), BATCH, settings)
+        if wide is None:
+            return None
+        plain = Settings(settings.target, settings.arithmetic, settings.limits)
+        try:
+            return start_machine(compile_graph(wide, plain), settings.limits)
+        except LimitError:  # A batch may pass a limit that one sample does not.
+            return None
