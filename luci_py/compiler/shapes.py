@@ -18,6 +18,7 @@ from luci_py.ops.registry import ANY_TYPE
 from luci_py.plan.settings import Settings
 from luci_py.plan.steps import Source, align
 
+_LONG_NAME = 4096
 _LAYER_ENDINGS = ("CONV_2D", "CONV", "FULLY_CONNECTED", "MATMUL", "SVDF", "LSTM", "GRU", "RNN")
 
 
@@ -69,6 +70,7 @@ class _Resolver:
         self._callers: list[int] = []
         self._operators = 0
         self._read_bytes = 0
+        self._name_bytes = 0
         self._folder = Folder(graph.origin, settings)
 
     def callee(self, subgraph: int) -> Subgraph:
@@ -137,8 +139,8 @@ class _Resolver:
         remaining = []
         for op in subgraph.operators:
             try:
-                self._check_order(op, subgraph, ready)
                 self._count(op, subgraph)
+                self._check_order(op, subgraph, ready)
                 if not self._resolve_operator(op, subgraph):
                     remaining.append(op)
             except LuciError as error:
@@ -160,6 +162,10 @@ class _Resolver:
                 is_packed = position and data.ndim > 1 and op.kind.endswith(_LAYER_ENDINGS)
                 self._read_bytes += _packed_bytes(data) if is_packed else data.nbytes
         limits.check("constant_bytes", self._read_bytes, "counting each use of its constants")
+        # Checks put names into their messages beforehand.
+        lengths = (len(subgraph.tensors[i].name) for i in op.inputs if i != ABSENT)
+        self._name_bytes += sum(length for length in lengths if length > _LONG_NAME)
+        limits.check("constant_bytes", self._name_bytes, "counting each use of its long names")
 
     def _check_order(self, op: Operator, subgraph: Subgraph, ready: set[int]) -> None:
         for i in op.inputs:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn, Protocol
 
 from luci_py.errors import ModelError, UnsupportedError
 from luci_py.graph import ABSENT, Array, Graph, Operator, Shape, Subgraph, Tensor
+from luci_py.limits import MAX_RANK
 from luci_py.ops.index_terms import IndexTracer
 from luci_py.plan.native import lib
 from luci_py.plan.settings import Settings
@@ -131,6 +132,9 @@ class Operands:
         """A constant input of indices or sizes, flattened."""
         data = self.constant(position, role)
         self.require(data.dtype.kind in "iu", f"its {role} is {data.dtype}, not integers")
+        # SPLIT_V has a size for each output, and all else a few for each axis.
+        most = max(8 * MAX_RANK, len(self.op.outputs))
+        self.require(data.size <= most, f"its {role} has {data.size:,} numbers")
         values: list[int] = data.reshape(-1).tolist()
         return values
 

@@ -11,7 +11,15 @@ import numpy as np
 import pytest
 
 from benchmarks import scaling
-from luci_py import InputError, Interpreter, LimitError, Limits, UnsupportedError, platforms
+from luci_py import (
+    InputError,
+    Interpreter,
+    LimitError,
+    Limits,
+    ModelError,
+    UnsupportedError,
+    platforms,
+)
 from luci_py.compiler import planner
 from luci_py.compiler.sharing import Group
 from luci_py.formats import saved_file, serialize
@@ -150,6 +158,19 @@ def test_thin_weights_are_refused_before_they_are_padded(shape):
     content = dense_layers(1, np.ones(shape, "f"))
     with refused_within(2 * len(content), "constant_bytes"):
         Interpreter(model_content=content)
+
+
+def test_a_long_name_counts_at_each_use():
+    x = tensor([1])
+    x.name = "x" * 200_000
+    with refused_within(8 << 20, "constant_bytes"):
+        Interpreter(model_content=model(op("ADD_N", [x] * 1000, [tensor([1])])))
+
+
+def test_a_long_list_of_sizes_is_not_multiplied_out():
+    sizes = const(np.full(60_000, 2**31 - 1), "int32")
+    with pytest.raises(ModelError, match="has 60,000 numbers"):
+        Interpreter(model_content=model(op("RESHAPE", [tensor([1]), sizes], [tensor([1])])))
 
 
 def test_tables_are_counted_as_they_are_made():
