@@ -13,7 +13,14 @@ from luci_py.graph import Graph
 from luci_py.plan.plan import Plan
 from luci_py.plan.settings import ARITHMETICS, Settings
 
-__all__ = ["Settings", "check_plan", "compile_graph", "resolve", "start_machine"]
+__all__ = [
+    "Settings",
+    "check_plan",
+    "compile_graph",
+    "compile_resolved",
+    "resolve",
+    "start_machine",
+]
 
 _DEFAULTS = Settings()
 
@@ -39,7 +46,11 @@ def resolve(graph: Graph, settings: Settings = _DEFAULTS) -> Graph:
 
 def compile_graph(graph: Graph, settings: Settings = _DEFAULTS) -> Plan:
     """The plan for `settings.target`. `start_machine` checks it before it runs."""
-    graph = resolve(graph, settings)
+    return compile_resolved(resolve(graph, settings), settings)
+
+
+def compile_resolved(graph: Graph, settings: Settings) -> Plan:
+    """The same for a result of `resolve`, which this edits."""
     run_passes("after_shapes", graph, settings)
     if settings.optimize and not settings.keep_tensors:
         run_passes("optimize", graph, settings)

@@ -4,27 +4,34 @@ from __future__ import annotations
 
 from typing import Any
 
-from luci_py.compiler import Settings, compile_graph, resolve
+from luci_py.compiler import Settings, compile_resolved
 from luci_py.errors import UnsupportedError
-from luci_py.formats import ModelSource, read_model
-from luci_py.graph import Subgraph, Tensor
+from luci_py.formats import ModelSource
+from luci_py.graph import Graph, Operator, Subgraph, Tensor
 from luci_py.plan.plan import Plan
+from luci_py.runtime.loading import load
 
 
 def describe(source: ModelSource, settings: Settings) -> dict[str, Any]:
     """Operators, tensors and the arena. A model that cannot run still shows what is in its file."""
-    graph = read_model(source, settings.limits)
-    described: dict[str, Any] = {"model": graph.origin, "format": graph.format}
+    model = load(source, settings, settings.arithmetic)
+    graph = model.graph
+    subgraphs = None
     try:
-        shaped = resolve(graph, settings)
-        described |= {"refusal": None, **_memory(compile_graph(graph, settings))}
+        resolved = model.resolved
+        subgraphs = _subgraphs(graph, resolved)
+        outcome = {"refusal": None, **_memory(compile_resolved(resolved, model.settings))}
     except UnsupportedError as error:
-        shaped = graph
-        described["refusal"] = str(error)
-    # A subgraph that is called twice has a copy after those of the file.
-    subgraphs = [_subgraph(*pair) for pair in zip(graph.subgraphs, shaped.subgraphs, strict=False)]
+        outcome = {"refusal": str(error)}
+    main, *others = subgraphs or _subgraphs(graph, graph)
     signatures = {s.key: {"inputs": s.inputs, "outputs": s.outputs} for s in graph.signatures}
-    return {**described, **subgraphs[0], "signatures": signatures, "other_subgraphs": subgraphs[1:]}
+    file = {"model": graph.origin, "format": graph.format}
+    return {**file, **outcome, **main, "signatures": signatures, "other_subgraphs": others}
+
+
+def _subgraphs(declared: Graph, shaped: Graph) -> list[dict[str, Any]]:
+    # A subgraph that is called twice has a copy after those of the file.
+    return [_subgraph(*pair) for pair in zip(declared.subgraphs, shaped.subgraphs, strict=False)]
 
 
 def _subgraph(declared: Subgraph, shaped: Subgraph) -> dict[str, Any]:
@@ -33,16 +40,18 @@ def _subgraph(declared: Subgraph, shaped: Subgraph) -> dict[str, Any]:
     return {
         "inputs": [tensors[index] for index in declared.inputs],
         "outputs": [tensors[index] for index in declared.outputs],
-        "operators": [
-            {"index": n, "kind": op.kind, "inputs": op.inputs, "outputs": op.outputs}
-            | {
-                "options": {
-                    k: v.hex() if isinstance(v, bytes) else v for k, v in op.options.items()
-                }
-            }
-            for n, op in enumerate(declared.operators)
-        ],
+        "operators": [_operator(index, op) for index, op in enumerate(declared.operators)],
         "tensors": tensors,
+    }
+
+
+def _operator(index: int, op: Operator) -> dict[str, Any]:
+    return {
+        "index": index,
+        "kind": op.kind,
+        "inputs": op.inputs,
+        "outputs": op.outputs,
+        "options": {k: v.hex() if isinstance(v, bytes) else v for k, v in op.options.items()},
     }
 
 

@@ -56,6 +56,7 @@ def test_resized_inputs_and_the_arithmetic_are_kept(tmp_path):
     it.save(tmp_path / "m.luci")
     loaded = Interpreter(tmp_path / "m.luci")
     assert loaded.get_input_details()[0]["shape"].tolist() == [1, 30, 3]
+    assert luci_json("inspect", tmp_path / "m.luci")["inputs"][0]["shape"] == [1, 30, 3]
     loaded.run(np.ones((30, 3)))
     # This arithmetic forgets its state between invokes.
     assert_array_equal(loaded.run(np.zeros((30, 3))), it.run(np.zeros((30, 3))))
