@@ -2,19 +2,45 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
-import json
+import io
 import pkgutil
 import runpy
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import click
 
 from luci_py import InputError, LuciError, __version__
-from luci_py.cli._common import fail
+from luci_py.cli._common import fail, print_json, stop
 
 _INTERRUPTED = 130
+
+
+@contextlib.contextmanager
+def _reporting(arguments: list[str]) -> Iterator[None]:
+    """Turn all that can stop a command into a message and an exit status."""
+    wants_json = "--json" in arguments
+
+    def answer(message: str) -> str:
+        if wants_json:
+            with contextlib.suppress(LuciError):
+                print_json({"error": message})
+        return message
+
+    try:
+        yield
+    except click.UsageError as error:
+        answer(error.format_message())
+        raise
+    except (LuciError, OSError) as error:
+        fail(answer(str(error)))
+    except MemoryError:
+        fail(answer("out of memory; use fewer samples, or a machine with more"))
+    except KeyboardInterrupt:
+        stop(answer("Interrupted."), _INTERRUPTED)
 
 
 class _Commands(click.Group):
@@ -29,20 +55,16 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A tensor's name may hold characters that the output's encoding lacks.
+            sys.stdout.reconfigure(errors="backslashreplace")
+        with _reporting(args):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        wants_json = "--json" in ctx.args
-        try:
+        with _reporting(ctx.args):
             return super().invoke(ctx)
-        except (LuciError, click.UsageError) as error:
-            if wants_json:
-                message = error.format_message() if isinstance(error, click.UsageError) else error
-                click.echo(json.dumps({"error": str(message)}))
-            if isinstance(error, click.UsageError):
-                raise
-            fail(str(error))
-        except KeyboardInterrupt:
-            click.echo("Interrupted.", err=True)
-            sys.exit(_INTERRUPTED)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -6,15 +6,28 @@ import contextlib
 import dataclasses
 import json
 import math
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 import click
 import numpy as np
 
-from luci_py import Limits
+from luci_py import InputError, Limits
 from luci_py.plan.settings import ARITHMETICS
+
+_BAD_INPUT = 2
+_WIDTH_IN_A_FILE = 160
+
+
+class _Path(click.Path):
+    """An unset shell variable must not mean "no output", nor the current folder."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "":
+            self.fail("the path is empty", param, ctx)
+        return super().convert(value, param, ctx)
 
 
 def _parse_limits(_: click.Context, __: click.Parameter, given: Sequence[str]) -> Limits:
@@ -27,7 +40,8 @@ def _parse_limits(_: click.Context, __: click.Parameter, given: Sequence[str]) -
     return Limits(**values)
 
 
-model_argument = click.argument("model", type=click.Path())
+PATH = _Path(readable=False)
+model_argument = click.argument("model", type=PATH)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 limits_option = click.option(
     "--limit",
@@ -60,13 +74,40 @@ def printable(text: object) -> str:
 
 def say(text: object = "", **style: Any) -> None:
     """Print one line; `style` is that of `click.style`, such as `fg="red"`."""
-    click.secho(printable(text), **style)
+    _echo(click.style(printable(text), **style))
+
+
+def _echo(text: str) -> None:
+    try:
+        click.echo(text)
+    except OSError as error:
+        _discard(sys.stdout)
+        # A reader may leave early, as `head` does. The exit status is still the command's own.
+        if not isinstance(error, BrokenPipeError):
+            raise InputError(f"cannot write to standard output: {error.strerror}") from None
+
+
+def _discard(stream: TextIO) -> None:
+    """Otherwise Python would try the buffered text again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty()
+
+
+def stop(message: str, status: int) -> NoReturn:
+    """Print `message` on standard error, if that takes it, and exit."""
+    try:
+        click.echo("\n".join(map(printable, message.split("\n"))), err=True)
+    except OSError:
+        _discard(sys.stderr)
+    sys.exit(status)
 
 
 def fail(message: str) -> NoReturn:
     """Print a refusal and exit with the status for bad input."""
-    click.echo("\n".join(map(printable, f"Error: {message}".split("\n"))), err=True)
-    sys.exit(2)
+    stop(f"Error: {message}", _BAD_INPUT)
 
 
 def print_json(result: Any) -> None:
@@ -74,6 +115,8 @@ def print_json(result: Any) -> None:
 
     def plain(value: Any) -> Any:
         if isinstance(value, np.ndarray | np.generic):
+            if value.dtype.kind in "biuf" and np.isfinite(value).all():
+                return value.tolist()
             value = value.tolist()
         if isinstance(value, dict):
             return {key: plain(item) for key, item in value.items()}
@@ -81,7 +124,7 @@ def print_json(result: Any) -> None:
             return [plain(item) for item in value]
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
-    click.echo(json.dumps(plain(result)))
+    _echo(json.dumps(plain(result)))
 
 
 def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -100,13 +143,17 @@ def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[obje
     say()
     if title:
         say(title, bold=True)
-    Console(width=None if sys.stdout.isatty() else 160).print(table)
+    console = Console(width=None if _is_terminal(sys.stdout) else _WIDTH_IN_A_FILE)
+    # Left to print for itself, rich exits with status 1 at a closed pipe.
+    with console.capture() as rendered:
+        console.print(table)
+    _echo(rendered.get().removesuffix("\n"))
 
 
 @contextlib.contextmanager
 def progress_bar(label: str, total: int | None = None) -> Iterator[Callable[..., None]]:
     """Yields `update(done, total=None, label=None)`. The bar shows only on a terminal's stderr."""
-    if not sys.stderr.isatty():
+    if not _is_terminal(sys.stderr):
         yield lambda *_, **__: None
         return
     from rich.console import Console

@@ -14,7 +14,7 @@ from luci_py.runtime.profile import time_model
 
 @click.command("bench")
 @common.model_argument
-@click.argument("inputs", nargs=-1, type=click.Path())
+@click.argument("inputs", nargs=-1, type=common.PATH)
 @click.option(
     "--seconds",
     type=click.FloatRange(0, 3600),

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import sys
+
 import click
 import numpy as np
 
 from luci_py import Interpreter, Limits
 from luci_py.cli import _common as common
 from luci_py.formats.atomic import refuse_overwriting
-from luci_py.runtime.batch import run_files, save_outputs
+from luci_py.graph import Array
+from luci_py.runtime.batch import BatchResult, run_files, save_outputs
 
 _SHOWN_SAMPLES = 10
 
 
 @click.command("run")
 @common.model_argument
-@click.argument("inputs", nargs=-1, type=click.Path())
-@click.option("-o", "--output", type=click.Path(), help="Save out0, out1, ... in this .npz file.")
+@click.argument("inputs", nargs=-1, type=common.PATH)
+@click.option("-o", "--output", type=common.PATH, help="Save out0, out1, ... in this .npz file.")
 @click.option("--dequantize", is_flag=True, help="Give real values, not raw ones.")
 @click.option("--threads", type=click.IntRange(1), default=1, help="Share the samples out.")
 @common.stream_option
@@ -57,21 +60,27 @@ def command(
         return
     what = f"{result.samples} sample{'s' * (result.samples != 1)}" if inputs else "zeros"
     common.say(f"Ran {model} on {what} ({it.platform}).")
+    _print_outputs(result)
+    if output:
+        common.say(f"Saved {output}")
+    elif result.samples > _SHOWN_SAMPLES:
+        common.say(f"These are the first {_SHOWN_SAMPLES} samples; -o OUT.npz saves them all.")
+
+
+def _print_outputs(result: BatchResult) -> None:
     for number, (name, array) in enumerate(zip(result.names, result.outputs, strict=True)):
         rows = [
-            (
-                n,
-                x.argmax() if x.size else "",
-                np.array2string(x.ravel(), 10**6, 4, True, threshold=16),
-            )
-            for n, x in enumerate(array[:_SHOWN_SAMPLES])
+            (index, sample.argmax() if sample.size else "", _one_line(sample))
+            for index, sample in enumerate(array[:_SHOWN_SAMPLES])
         ]
         title = f"out{number}: {name}, {array.dtype} {list(array.shape[1:])}"
         common.print_table(title, [">sample", ">argmax", "values"], rows)
     common.say()
     if result.accuracy is not None:
         common.say(f"Accuracy against the labels: {result.accuracy:.2%}")
-    if output:
-        common.say(f"Saved {output}")
-    elif result.samples > _SHOWN_SAMPLES:
-        common.say(f"These are the first {_SHOWN_SAMPLES} samples; -o OUT.npz saves them all.")
+
+
+def _one_line(sample: Array) -> str:
+    return np.array2string(
+        sample.ravel(), max_line_width=sys.maxsize, precision=4, suppress_small=True, threshold=16
+    )

@@ -9,16 +9,22 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from luci_py.errors import InputError
+from luci_py.formats.data_files import is_sample
 
 
 def refuse_overwriting(
     output: str | os.PathLike[str], *inputs: str | os.PathLike[str] | None
 ) -> None:
     """Stop before a result replaces a file that it is made from."""
-    for path in filter(None, inputs):
+    for path in map(Path, filter(None, inputs)):
         with contextlib.suppress(OSError):
-            if Path(output).samefile(path):
+            if Path(output).samefile(path) or _is_sample_in(Path(output), path):
                 raise InputError(f"the output {output} is also an input; choose another name")
+
+
+def _is_sample_in(file: Path, folder: Path) -> bool:
+    """Samples lie in a folder of data, or in its subfolders."""
+    return is_sample(file) and folder.resolve() in file.resolve().parents[:2]
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
@@ -45,6 +51,8 @@ def write_folder_atomically(path: str | os.PathLike[str], files: Mapping[str, by
     with _reported(path):
         folder = Path(os.path.realpath(path))
         if folder.exists():
+            if not folder.is_dir():
+                raise NotADirectoryError(None, "it is not a folder")
             _fill(folder, contents)
             return
         staged = _temporary_beside(folder)

@@ -76,9 +76,8 @@ def read_npy(file: IO[bytes], size: int, budget: Budget) -> Array:
     npy = np.lib.format
     with _as_damage():
         is_first = npy.read_magic(file) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(
-            file
-        )
+        read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+        shape, _, dtype = read_header(file)
         if dtype.hasobject:
             raise InputError(
                 "it holds pickled Python objects, which are never loaded; save one array of "
@@ -97,8 +96,8 @@ def read_npy(file: IO[bytes], size: int, budget: Budget) -> Array:
 def sample_files(folder: Path) -> list[tuple[Path, int | None]]:
     """A folder's data files in natural order, each with the class that its subfolder names."""
     entries = _listing(folder)
-    files = [path for path in entries if _is_sample(path)]
-    classes = {sub: [*filter(_is_sample, _listing(sub))] for sub in entries if sub.is_dir()}
+    files = [path for path in entries if is_sample(path)]
+    classes = {sub: [*filter(is_sample, _listing(sub))] for sub in entries if sub.is_dir()}
     classes = {sub: paths for sub, paths in classes.items() if paths}
     if not files and not classes:
         raise InputError(f"the folder has no data files ({', '.join(_SAMPLE_SUFFIXES)})")
@@ -113,13 +112,18 @@ def sample_files(folder: Path) -> list[tuple[Path, int | None]]:
     return [(path, int(sub.name)) for sub, paths in classes.items() for path in paths]
 
 
-def _is_sample(path: Path) -> bool:
+def is_sample(path: Path) -> bool:
+    """Whether the file counts as data where it lies in a folder of data."""
     return path.suffix.lower() in _SAMPLE_SUFFIXES and path.is_file()
 
 
 def _listing(folder: Path) -> list[Path]:
     visible = (path for path in folder.iterdir() if not path.name.startswith((".", "__")))
-    return sorted(visible, key=lambda p: (re.sub("[0-9]+", lambda n: n[0].zfill(24), p.name), p))
+    return sorted(visible, key=_natural_order)
+
+
+def _natural_order(path: Path) -> tuple[str, Path]:
+    return re.sub("[0-9]+", lambda number: number[0].zfill(24), path.name), path
 
 
 @contextlib.contextmanager

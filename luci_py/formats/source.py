@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from pathlib import Path
 from typing import TypeAlias
@@ -15,6 +16,7 @@ ModelSource: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryvie
 
 # Parsing is slow, so a byte of C source counts as this many.
 _TEXT_COST = 4
+_CHUNK = 1 << 20
 
 
 def origin_of(source: ModelSource) -> str:
@@ -61,13 +63,14 @@ def _read_file(path: Path, limits: Limits) -> bytes:
         if path.is_dir():
             raise ModelError(f"{path} {foreign.describe_folder(path)}")
         with path.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            limits.check("file_bytes", size, str(path))
+            limits.check("file_bytes", os.fstat(file.fileno()).st_size, str(path))
             # A pipe or a device has no size to go by.
-            data = file.read(size or limits.file_bytes + 1)
+            content = io.BytesIO()
+            while chunk := file.read(_CHUNK):
+                content.write(chunk)
+                limits.check("file_bytes", content.tell(), str(path))
     except LuciError:
         raise
     except (OSError, ValueError) as error:
         raise ModelError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
-    limits.check("file_bytes", len(data), str(path))
-    return data
+    return content.getvalue()

@@ -72,3 +72,9 @@ def test_names_stay_inside_the_folder(tmp_path):
     with pytest.raises(LuciError, match="not inside"):
         write_folder_atomically(tmp_path / "out", {"../a": b""})
     assert not any(tmp_path.iterdir())
+
+
+def test_a_file_is_not_taken_for_a_folder(tmp_path):
+    write_atomically(tmp_path / "out", b"mine")
+    with pytest.raises(LuciError, match="out: it is not a folder"):
+        write_folder_atomically(tmp_path / "out", {"a": b""})
