@@ -10,6 +10,7 @@ import numpy as np
 
 from luci_py.errors import InputError
 from luci_py.graph import Array, Quantization, Shape, Tensor
+from luci_py.limits import DEFAULT_LIMITS
 from luci_py.ops.registry import ANY_TYPE
 
 T = TypeVar("T")
@@ -21,6 +22,12 @@ def require(holds: object, otherwise: str) -> None:
         raise InputError(otherwise)
 
 
+def require_at_most(limit: str, needed: int, what: str) -> None:
+    """Refuse, before it is made, what no model within the default `limit` can hold."""
+    allowed = getattr(DEFAULT_LIMITS, limit)
+    require(needed <= allowed, f"{what} would take {limit}={needed:,}; the most is {allowed:,}")
+
+
 def choice(name: str, value: Any, choices: Mapping[str, T]) -> T:
     """What `value` stands for, whatever its case."""
     key = str(value).lower()
@@ -30,12 +37,14 @@ def choice(name: str, value: Any, choices: Mapping[str, T]) -> T:
 
 def reals(name: str, value: Any, *ranks: int) -> Array:
     """Finite float32 numbers, of one of those ranks if any is given."""
+    require(value is not None, f"it needs {name}")
     try:
         with np.errstate(over="ignore"):
-            array = np.array(value, np.float32)
+            array = None if np.iscomplexobj(value) else np.array(value, np.float32)
     except (TypeError, ValueError):
-        raise InputError(f"{name} is not an array of numbers") from None
-    require(value is not None, f"it needs {name}")
+        array = None
+    if array is None:
+        raise InputError(f"{name} is not an array of real numbers")
     require(np.isfinite(array).all(), f"{name} has a NaN or an infinity")
     wanted = " or ".join(map(str, ranks))
     require(not ranks or array.ndim in ranks, f"{name} has shape {array.shape}, not rank {wanted}")

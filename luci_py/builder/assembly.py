@@ -6,6 +6,8 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from luci_py.builder import detection, recurrent  # noqa: F401 (they add their node types)
 from luci_py.builder.arguments import margins, quantization_from, require
 from luci_py.builder.emitter import PRIMITIVES, Emitter
@@ -48,7 +50,7 @@ class Assembly:
     def tensor(self, name: str) -> Tensor:
         """Of an id, or of "id:n"."""
         id, _, number = name.partition(":")
-        outputs = dict(zip(map(str, range(len(self.results[id]))), self.results[id], strict=True))
+        outputs = {str(n): tensor for n, tensor in enumerate(self.results[id])}
         require(
             (number or "0") in outputs, f"there is no {name!r}; {id!r} has {len(outputs)} outputs"
         )
@@ -57,8 +59,15 @@ class Assembly:
     def add(self, node: Node) -> None:
         """Emit its operators. An error names the node."""
         self.emitter.node_id, where = node.id, f"node {node.id!r}"
+        # A custom operator's own code keeps the user's way of handling an overflow.
+        on_fault: Any = None if node.type == "custom" else "raise"
         try:
-            self.results[node.id] = self._emit(node)
+            with np.errstate(over=on_fault, divide=on_fault, invalid=on_fault):
+                self.results[node.id] = self._emit(node)
+        except FloatingPointError:
+            raise InputError(
+                f"{where}: its numbers or scales are too large or too small for float32"
+            ) from None
         except (LuciError, TypeError, ValueError, OverflowError) as error:
             is_ours = isinstance(error, LuciError)
             is_users = getattr(error, "is_from_callback", False)
@@ -76,9 +85,9 @@ class Assembly:
     def _emit(self, node: Node) -> list[Tensor]:
         e, inputs = self.emitter, [None if x is None else self.tensor(x) for x in node.inputs]
         parameters: dict[str, Any] = dict(node.parameters)
-        if "quantization" in parameters and node.type != "custom" and node.type in PRIMITIVES:
-            parameters["quantization"] = quantization_from(parameters["quantization"])
         if node.type in PRIMITIVES:
+            if "quantization" in parameters and node.type != "custom":
+                parameters["quantization"] = quantization_from(parameters["quantization"])
             made = PRIMITIVES[node.type](e, *inputs, **parameters)
         else:
             made = standard_operator(e, node.type, *inputs, **parameters)

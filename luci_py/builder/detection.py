@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
-from luci_py.builder.arguments import choice, image_shape, real, reals, require, whole, wholes
+from luci_py.builder.arguments import (
+    choice,
+    image_shape,
+    real,
+    reals,
+    require,
+    require_at_most,
+    whole,
+    wholes,
+)
 from luci_py.builder.emitter import Emitter, constant, primitive
 from luci_py.builder.movement import concatenation, split
 from luci_py.builder.sources import custom_operator
@@ -14,6 +24,8 @@ from luci_py.graph import Array, Quantization, Tensor
 from luci_py.ops.regions import BOX_CODES
 
 _FLOAT = Tensor("", "float32", ())
+_PRIOR_BYTES = 32
+"""A box and its variances."""
 
 
 def _positive(name: str, values: Any) -> Array:
@@ -38,6 +50,7 @@ def _prior_box(
     offset: float = 0.5,
 ) -> Tensor:
     cells = np.array(image_shape(features)[2:0:-1])
+    require(cells.all(), f"{features.name!r}, of shape {features.shape}, has no cells")
     image = np.array(wholes("image_size", image_size, 1, 2)[::-1])
     smallest, largest = _positive("min_sizes", min_sizes), _positive("max_sizes", max_sizes)
     require(smallest.size, "it needs min_sizes")
@@ -50,6 +63,8 @@ def _prior_box(
     for n, side in enumerate(smallest):
         sides += [(s, s) for s in (side, *np.sqrt(side * largest[n : n + 1]))]
         sides += [(side * ratio**0.5, side / ratio**0.5) for ratio in ratios[1:]]
+    count = math.prod(features.shape[1:3]) * len(sides)
+    require_at_most("constant_bytes", count * _PRIOR_BYTES, "its boxes")
     pitch = image / cells if step is None else _positive("step", step)[::-1]
     grid = np.stack(np.meshgrid(*map(np.arange, cells)), axis=-1).reshape(-1, 1, 2)
     centres, halves = (grid + real("offset", offset)) * pitch, np.array(sides) / 2
@@ -93,7 +108,9 @@ def _reorg_yolo(e: Emitter, x: Tensor, *, stride: int) -> Tensor:
     return e.permute(planes, (0, 2, 3, 1))
 
 
-def _kernel(e: Emitter, code: str, /, *inputs: Tensor, outputs: int = 1, **options: Any) -> Any:
+def _kernel(
+    e: Emitter, code: str, inputs: list[Tensor], /, outputs: int = 1, **options: Any
+) -> list[Tensor]:
     floats = [e.op("DEQUANTIZE", x, dtype="float32") if x.quantization else x for x in inputs]
     numbers = {k: v if type(v) is int else real(k, v) for k, v in options.items()}
     return custom_operator(e, *floats, code=code, options=numbers, outputs=outputs)
@@ -108,10 +125,12 @@ def _roi_pooling(
     size: Any,
     spatial_scale: float = 1,
     mode: str = "max",
-) -> Any:
+) -> list[Tensor]:
     height, width = wholes("size", size, 1, 2)
     return _kernel(
-        *(e, "LUCI_ROI_POOLING", x, regions),
+        e,
+        "LUCI_ROI_POOLING",
+        [x, regions],
         pooled_height=height,
         pooled_width=width,
         spatial_scale=spatial_scale,
@@ -148,10 +167,12 @@ def _proposal(
     normalize: bool = False,
     box_coordinate_scale: float = 1,
     box_size_scale: float = 1,
-) -> Any:
+) -> list[Tensor]:
     shapes = whole("base_size", base_size), _positive("ratios", ratios), _positive("scales", scales)
     return _kernel(
-        *(e, "LUCI_PROPOSAL", scores, deltas, image, constant(_anchors(*shapes), _FLOAT)),
+        e,
+        "LUCI_PROPOSAL",
+        [scores, deltas, image, constant(_anchors(*shapes), _FLOAT)],
         outputs=2,
         stride=stride,
         min_size=min_size,
@@ -181,9 +202,11 @@ def _detection_output(
     code: str = "center_size",
     clip_before_nms: bool = False,
     clip_after_nms: bool = False,
-) -> Any:
+) -> list[Tensor]:
     return _kernel(
-        *(e, "LUCI_DETECTION_OUTPUT", locations, scores, priors),
+        e,
+        "LUCI_DETECTION_OUTPUT",
+        [locations, scores, priors],
         keep_top_k=whole("keep_top_k", keep_top_k),
         top_k=whole("top_k", top_k),
         background=-1 if background is None else whole("background", background, -1),

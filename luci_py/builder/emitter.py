@@ -11,7 +11,7 @@ import numpy as np
 from luci_py.builder.arguments import reals, require
 from luci_py.builder.wiring import Wiring
 from luci_py.compiler import resolve
-from luci_py.graph import Array, Graph, Quantization, Subgraph, Tensor
+from luci_py.graph import ABSENT, Array, Graph, Operator, Quantization, Subgraph, Tensor
 from luci_py.ops.registry import find_operator
 
 Primitive: TypeAlias = Callable[..., "Tensor | list[Tensor]"]
@@ -147,19 +147,12 @@ class Emitter(Wiring):
         operands = [*filter(None, inputs), *outputs, *intermediates]
         for tensor in operands:
             tensor.name = tensor.name or f"{self.node_id}/{self.numbers([tensor])[0]}"
-        alone = Wiring()
-        copies = {t: replace(t, data=self._known.get(t, t.data)) for t in operands}
-        # A variable's shape comes from its other uses.
         if any(tensor.dtype == "resource" for tensor in operands):
+            # A variable's shape comes from its other uses.
             trial, numbers = self.subgraph, self.numbers(outputs)
         else:
-            reads, writes, inner = (
-                [copies[t] if t else None for t in group]
-                for group in (inputs, outputs, intermediates)
-            )
-            alone.connect(kind, reads, writes, options, inner, **fields)  # type: ignore[arg-type]
-            fed = [t for t in dict.fromkeys(reads) if t and t.data is None and not t.is_variable]
-            trial, numbers = alone.finish(fed, []), alone.numbers(writes)
+            trial = self._alone(self.subgraph.operators[-1])
+            numbers = trial.operators[0].outputs
         resolved = resolve(Graph([trial, *self.subgraphs[1:]], origin=f"node {self.node_id!r}"))
         for output, number in zip(outputs, numbers, strict=True):
             found = resolved.main.tensors[number]
@@ -167,6 +160,20 @@ class Emitter(Wiring):
             if found.data is not None:
                 self._known[output] = found.data
         return outputs
+
+    def _alone(self, op: Operator) -> Subgraph:
+        """A subgraph of that one operator, in which operands of known value are constants."""
+        used = dict.fromkeys(i for i in (*op.inputs, *op.outputs, *op.intermediates) if i != ABSENT)
+        number = {ABSENT: ABSENT} | {index: n for n, index in enumerate(used)}
+        originals = (self.subgraph.tensors[index] for index in used)
+        tensors = [replace(t, data=self._known.get(t, t.data)) for t in originals]
+        inputs, outputs, inner = (
+            [number[i] for i in side] for side in (op.inputs, op.outputs, op.intermediates)
+        )
+        read = (n for n in dict.fromkeys(inputs) if n != ABSENT)
+        fed = [n for n in read if tensors[n].data is None and not tensors[n].is_variable]
+        alone = replace(op, inputs=inputs, outputs=outputs, intermediates=inner)
+        return Subgraph(tensors, [alone], fed, [])
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         """Emits nothing if it has that shape."""

@@ -15,6 +15,7 @@ from luci_py.builder.arguments import (
     real,
     reals,
     require,
+    require_at_most,
     wholes,
 )
 from luci_py.builder.emitter import Emitter, covering, integers, primitive, span
@@ -35,8 +36,9 @@ def weights_and_bias(
     require(weights.size, f"its weights, of shape {weights.shape}, are empty")
     require(bias.size == channels, f"its bias has {bias.size} numbers, not {channels}")
     if x.dtype == "float32":
-        return Tensor("", x.dtype, weights.shape, data=weights), Tensor(
-            "", x.dtype, bias.shape, data=bias
+        return (
+            Tensor("", "float32", weights.shape, data=weights),
+            Tensor("", "float32", bias.shape, data=bias),
         )
     require(
         x.quantization and x.dtype in BIAS_TYPES,
@@ -70,10 +72,10 @@ def _window(e: Emitter, x: Tensor, stride: Any, padding: Any) -> tuple[Tensor, d
 def _layer(
     e: Emitter,
     kind: str,
-    *inputs: Tensor,
+    inputs: list[Tensor],
     activation: Any,
     quantization: Quantization | None,
-    **options: Any,
+    options: dict[str, Any],
 ) -> Tensor:
     fused = choice("activation", activation, _FUSED)
     return e.op(
@@ -102,9 +104,7 @@ def _convolution(
         options["depth_multiplier"] = len(weights) // x.shape[3]
         kind, axis, weights = "DEPTHWISE_CONV_2D", 3, weights.swapaxes(0, 3).copy()
     operands = weights_and_bias(x, weights, bias, axis)
-    return _layer(
-        e, kind, x, *operands, activation=activation, quantization=quantization, **options
-    )
+    return _layer(e, kind, [x, *operands], activation, quantization, options)
 
 
 @primitive("deconvolution")
@@ -126,12 +126,7 @@ def _deconvolution(
     sizes = sizes * strides if is_same else (sizes - 1) * strides + weights.shape[1:3]
     shape = integers(wholes("its output's shape", [x.shape[0], *sizes, len(weights)], 0))
     kernel, summand = weights_and_bias(x, weights, bias)
-    y = _layer(
-        *(e, "TRANSPOSE_CONV", shape, kernel, x, summand),
-        activation=activation,
-        quantization=quantization,
-        **options,
-    )
+    y = _layer(e, "TRANSPOSE_CONV", [shape, kernel, x, summand], activation, quantization, options)
     cut = np.array([(0, 0), *margins("padding", 0 if is_named else padding, 2), (0, 0)])
     kept = wholes("what its padding leaves", y.shape - cut.sum(axis=1))
     return e.op("SLICE", y, integers(cut[:, 0]), integers(kept)) if cut.any() else y
@@ -154,12 +149,9 @@ def fully_connected(
         is_last or math.prod(x.shape[1:]) == weights.shape[1],
         f"weights of shape {weights.shape} do not fit an input of shape {x.shape}",
     )
-    return _layer(
-        *(e, "FULLY_CONNECTED", x, *weights_and_bias(x, weights, bias)),
-        activation=activation,
-        quantization=quantization,
-        keep_num_dims=is_last and len(x.shape) != 2,
-    )
+    inputs = [x, *weights_and_bias(x, weights, bias)]
+    options = {"keep_num_dims": is_last and len(x.shape) != 2}
+    return _layer(e, "FULLY_CONNECTED", inputs, activation, quantization, options)
 
 
 @primitive("pooling")
@@ -198,6 +190,7 @@ def scale(
     channels, inner = x.shape[axis], math.prod(x.shape[axis + 1 :])
     given = reals("factor", factor, 0, 1), reals("bias", bias, 0, 1)
     require({v.size for v in given} <= {1, channels}, f"it needs 1 or {channels} numbers of each")
+    require_at_most("constant_bytes", channels * inner * x.itemsize, "its factors")
     factor, bias = (np.broadcast_to(values, channels).repeat(inner) for values in given)
     y = e.op(
         "DEPTHWISE_CONV_2D",

@@ -12,11 +12,13 @@ from luci_py.builder.arguments import (
     choice,
     image_shape,
     require,
+    require_at_most,
     type_name,
     whole,
     wholes,
 )
 from luci_py.builder.emitter import Emitter, integers, primitive
+from luci_py.errors import InputError
 from luci_py.graph import Quantization, Tensor
 
 _RESIZES = {"nearest": "RESIZE_NEAREST_NEIGHBOR", "bilinear": "RESIZE_BILINEAR"}
@@ -47,7 +49,7 @@ def _view(e: Emitter, x: Tensor, *, index: Any) -> Tensor:
     try:
         shape = np.broadcast_to(False, x.shape)[tuple(items)].shape
     except IndexError as error:
-        raise ValueError(error) from None
+        raise InputError(str(error)) from None
     items = [item for item in items if item is not None]
     at = items.index(...) if ... in items else len(items)
     items[at : at + 1] = [slice(None)] * (len(x.shape) - len(items) + (... in items))
@@ -108,6 +110,7 @@ def split(e: Emitter, x: Tensor, *, parts: Any, axis: int = -1) -> list[Tensor]:
     else:
         kind, inputs, count = "SPLIT", [along, x], whole("parts", parts)
     require(count <= x.shape[axis], f"shape {x.shape} has no {count} parts along axis {axis}")
+    require_at_most("tensors", count, "its parts")
     outputs = [e.output_for(kind, inputs) for _ in range(count)]
     return e.append(kind, inputs, outputs, {"num_splits": count})
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from luci_py.builder.arguments import choice, real, reals, require
+from luci_py.builder.arguments import choice, real, reals, require, require_at_most
 from luci_py.builder.emitter import Emitter, primitive
 from luci_py.builder.layers import fully_connected, weights_and_bias
 from luci_py.builder.pointwise import ACTIVATIONS
@@ -16,6 +16,7 @@ from luci_py.ops import lstm_operands as operand
 from luci_py.ops.gru_node import add_gru
 
 _LSTM_OPERANDS = 24
+_RNN_STEP_OPERATORS = 3
 
 
 def _cell_weights(x: Tensor, gates: tuple[int, ...], W: Any, R: Any, b: Any) -> list[Array]:
@@ -46,6 +47,7 @@ def _rnn(
     kind, time = choice("activation", activation, ACTIVATIONS), int(not time_major)
     state = (x.shape[1 - time], len(R))
     require(h is None or h.shape == state, f"its first state must have the shape {state}")
+    require_at_most("operators", _RNN_STEP_OPERATORS * x.shape[time], "unrolling it")
     recurrent = weights_and_bias(x, R, None)
     halves = fully_connected(e, x, weights=W, bias=b)
     states = []
@@ -114,7 +116,11 @@ def _gru(
     require(len(b) == rows, f"b needs {rows} rows, as linear_before_reset is {linear_before_reset}")
     alone = Subgraph([x, attention or x], [], [], [])
     output = add_gru(
-        *(alone, 0, W, R, b),
+        alone,
+        0,
+        W,
+        R,
+        b,
         time_major=time_major,
         attention=1 if attention else None,
         output_quantization=quantization,

@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+import numbers
 from typing import Any
 
 import numpy as np
 
-from luci_py.builder.arguments import quantization_from, reals, require, type_name, whole, wholes
+from luci_py.builder.arguments import (
+    quantization_from,
+    reals,
+    require,
+    require_at_most,
+    type_name,
+    whole,
+    wholes,
+)
 from luci_py.builder.emitter import Emitter, primitive
 from luci_py.errors import InputError
 from luci_py.formats import schema
@@ -107,6 +116,7 @@ def _each(value: Any, count: int, name: str) -> list[Any]:
 def _outputs(
     e: Emitter, kind: str, inputs: tuple[Tensor | None, ...], count: int, dtype: Any, scales: Any
 ) -> list[Tensor]:
+    require_at_most("tensors", count, "its outputs")
     pairs = zip(_each(dtype, count, "dtype"), _each(scales, count, "quantization"), strict=True)
     return [
         e.output_for(
@@ -134,6 +144,11 @@ def _check_options(kind: str, options: dict[str, Any]) -> None:
         if enum := fields[name].enum:
             known = [*schema.enum_values(format, enum)]
             require(value in known, f"{name} is {value!r}; choose from {', '.join(known)}")
+        elif fields[name].code == "s":
+            require(isinstance(value, str), f"{name} is text, not {value!r}")
+        elif not fields[name].is_vector:
+            is_number = isinstance(value, numbers.Real | np.bool_)
+            require(is_number, f"{name} is one number, not {value!r}")
 
 
 def standard_operator(

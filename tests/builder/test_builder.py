@@ -156,12 +156,23 @@ def test_a_loop_and_a_variable():
         ("ADD", ["x", "x"], {"fused_activation_function": "relu"}, "choose from NONE, RELU"),
         ("custom", "x", {"code": "Nobody", "options": {"a": object()}}, "plain numbers"),
         ("ADD", ["x", "q"], {}, "int8"),
+        ("LEAKY_RELU", "x", {"alpha": np.ones(3)}, "alpha is one number"),
+        ("VAR_HANDLE", [], {"shared_name": 1}, "shared_name is text"),
+        ("scale", "x", {"factor": np.array([1j])}, "real numbers"),
+        ("scale", "q", {"bias": 3e38}, "too large or too small"),
+        ("UNPACK", "x", {"num": 2**30}, "would take tensors="),
+        ("split", "huge", {"parts": 2**20, "axis": 1}, "would take tensors="),
+        ("scale", "huge", {"axis": 0}, "would take constant_bytes="),
+        ("prior_box", "huge", {"image_size": 9, "min_sizes": 3}, "would take constant_bytes="),
+        ("rnn", "long", {"W": [[1]], "R": [[1]]}, "would take operators="),
         ("custom", "x", {"code": "Nobody"}, "register_operator"),
     ],
 )
 def test_a_faulty_node_is_named(type, inputs, parameters, message):
     builder = with_input()
     builder.add("input", "q", shape=X.shape, quantization=0.1)
+    builder.add("input", "huge", shape=(1, 2**20, 2**8, 1))
+    builder.add("input", "long", shape=(1, 50_000, 1))
     with pytest.raises(LuciError, match=message) as caught:
         builder.add(type, "faulty", inputs, **parameters)
         builder.to_bytes()
