@@ -31,4 +31,8 @@ def floats(value: Any, name: str, *shape: int | str) -> Array:
     if not array.size or (shape and not fits):
         wanted = f"the shape [{', '.join(map(str, shape))}]" if shape else "values"
         raise InputError(f"{name} must have {wanted}, but its shape is {list(array.shape)}")
-    return array.astype(np.float32, copy=False)
+    try:
+        with np.errstate(over="raise"):
+            return array.astype(np.float32, copy=False)
+    except FloatingPointError:
+        raise InputError(f"{name} has values that are too large for float32") from None

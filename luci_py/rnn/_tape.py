@@ -22,6 +22,7 @@ from luci_py.plan.plan import Plan
 from luci_py.plan.steps import Buffer, Ref, Source, Step
 
 FORWARD, BACKWARD = 0, 1
+WRONG_TAPE = "backward needs the tape that forward of the same layer returned"
 
 # These sizes are the caller's own choice, not a file's.
 _LIMITS = Limits(arena_bytes=MAX_REGION_BYTES, work=1 << 60)
@@ -143,7 +144,7 @@ class Tape:
 def arrays_of(tape: object, layer: object) -> dict[str, Array]:
     """The arrays of a tape that `layer` made, in place."""
     if not isinstance(tape, Tape) or tape._layer is not layer:
-        raise InputError("backward needs the tape that forward of the same layer returned")
+        raise InputError(WRONG_TAPE)
     return tape._arrays
 
 

@@ -27,8 +27,15 @@ class Grid(NamedTuple):
     @classmethod
     def of(cls, scale: float, zero_point: int = 0, dtype: str = "int16") -> Grid:
         """The values that a tensor of this quantization can hold."""
-        bounds = np.iinfo(dtype)
-        return cls(scale, (bounds.min - zero_point) * scale, (bounds.max - zero_point) * scale)
+        try:
+            bounds = np.iinfo(dtype)
+            low, high = ((raw - int(zero_point)) * float(scale) for raw in (bounds.min, bounds.max))
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(
+                "a grid takes a scale, a zero point and an integer type, but got "
+                f"{scale!r}, {zero_point!r} and {dtype!r}"
+            ) from None
+        return cls(scale, low, high)
 
 
 class _Sizes(NamedTuple):
@@ -39,12 +46,19 @@ class _Sizes(NamedTuple):
 
 
 _Grids = tuple[tuple[float, ...], ...]
+_FLOAT_BYTES = 4
 
 
-def _grid_fields(grids: Mapping[str, Any], names: Sequence[str]) -> _Grids:
+def _named_grids(grids: Mapping[str, Any] | None) -> dict[str, Any]:
+    if not isinstance(grids, Mapping | None):
+        raise InputError(f"grids must map names to grids, but is of type {type(grids).__name__}")
+    return dict(grids or {})
+
+
+def _grid_fields(grids: Mapping[str, Any] | None, names: Sequence[str]) -> _Grids:
     """A `PalGrid` for each of the names."""
     fields = dict.fromkeys(names, (0, 0.0, 0.0, 0.0))
-    for name, grid in grids.items():
+    for name, grid in _named_grids(grids).items():
         if name not in fields:
             raise InputError(f"there is no grid {name!r}; choose from {', '.join(names)}")
         step, low, high = floats(grid, f"the grid {name!r}", 3).tolist()
@@ -98,14 +112,13 @@ def _write_gru(
     program.product(
         BACKWARD, d_gates, tape["hidden"], d_weights, (2 * units, rows, units), 1, 3 * units
     )
-    d_third, third_sizes = d_weights + 4 * 2 * units * units, (units, rows, units)
+    d_third, third_sizes = d_weights + _FLOAT_BYTES * 2 * units * units, (units, rows, units)
     if is_linear:
         program.product(BACKWARD, d_inner, tape["hidden"], d_third, third_sizes, 1, units)
         program.product(BACKWARD, ones, d_inner, program.array("d_b3", units), (1, rows, units))
     else:
-        program.product(
-            BACKWARD, d_gates + 4 * 2 * units, inner, d_third, third_sizes, 1, 3 * units
-        )
+        d_candidate = d_gates + _FLOAT_BYTES * 2 * units
+        program.product(BACKWARD, d_candidate, inner, d_third, third_sizes, 1, 3 * units)
 
 
 def _write_lstm(program: Program, sizes: _Sizes, grids: _Grids) -> None:
@@ -139,7 +152,7 @@ class _Cell:
         units = self.W.shape[1]
         self.R = floats(R, "R", gates, units, units)
         self.b = floats(b, "b", biases, units)
-        self.grids = dict(grids or {})
+        self.grids = _named_grids(grids)
 
     def _fit(self, x: Any, gates: int) -> tuple[Array, _Sizes]:
         _, units, inputs = floats(self.W, "W", gates, "units", "inputs").shape
@@ -231,12 +244,13 @@ class LSTM(_Cell):
     def forward(self, x: Any, h0: Any = None, c0: Any = None) -> tuple[Array, Tape]:
         """From x [T, B, I], h0 and c0 [B, H] to y [T, B, H]. The tape has `last_cell_state`."""
         x, sizes = self._fit(x, 4)
-        grids = list(_grid_fields(self.grids, (*lstm_operands.GATES, "cell_state", "hidden_state")))
+        names = (*lstm_operands.GATES, "cell_state", "hidden_state")
+        *gates, cell, hidden = _grid_fields(self.grids, names)
         [clip] = floats([self.cell_clip], "[cell_clip]", 1).tolist()
         if clip > 0:
-            _, step, low, high = grids[4] if grids[4][0] else (1, 0.0, -clip, clip)
-            grids[4] = (1, step, max(low, -clip), min(high, clip))
-        tape = Tape(self, _write_lstm, sizes, tuple(grids))
+            is_set, step, low, high = cell
+            cell = (1, step, max(low, -clip), min(high, clip)) if is_set else (1, 0.0, -clip, clip)
+        tape = Tape(self, _write_lstm, sizes, (*gates, cell, hidden))
         _put(arrays_of(tape, self)["cell"][0], c0, "c0")
         return self._forward(tape, x, h0)
 

@@ -53,6 +53,8 @@ class Chain:
 
     def with_gradients(self, gradients: Gradients) -> list[tuple[Array, Array]]:
         """Each parameter, in place, with its gradient; those of inner chains too."""
+        if len(getattr(gradients, "layers", ())) != len(self.layers):
+            raise InputError("with_gradients needs what backward of the same chain returned")
         pairs = []
         for layer, own in zip(self.layers, gradients.layers, strict=True):
             if isinstance(layer, Chain):

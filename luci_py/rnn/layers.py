@@ -10,7 +10,16 @@ import numpy as np
 from luci_py.errors import InputError
 from luci_py.graph import Array, Shape
 from luci_py.rnn._arrays import Gradients, floats
-from luci_py.rnn._tape import BACKWARD, FORWARD, Program, Tape, arrays_of, load_linear, run
+from luci_py.rnn._tape import (
+    BACKWARD,
+    FORWARD,
+    WRONG_TAPE,
+    Program,
+    Tape,
+    arrays_of,
+    load_linear,
+    run,
+)
 
 
 class _LinearTape(NamedTuple):
@@ -74,9 +83,9 @@ class Conv1D:
     ) -> None:
         self.W = floats(W, "W", "outputs", "taps", "inputs")
         self.b = floats(np.zeros(len(self.W)) if b is None else b, "b", len(self.W))
-        if not all(isinstance(n, int | np.integer) and n > 0 for n in (stride, dilation)):
+        if not all(isinstance(n, int | np.integer) and 0 < n < 2**31 for n in (stride, dilation)):
             raise InputError(
-                f"stride {stride!r} and dilation {dilation!r} must be positive integers"
+                f"stride {stride!r} and dilation {dilation!r} must be positive integers of 32 bits"
             )
         if padding not in ("VALID", "SAME", "CAUSAL"):
             raise InputError(f"there is no padding {padding!r}; choose from VALID, SAME, CAUSAL")
@@ -148,7 +157,7 @@ class Activation:
     """One of "RELU", "RELU6", "RELU_N1_TO_1", "TANH", "LOGISTIC" or "SOFTMAX" (last axis)."""
 
     def __init__(self, name: str) -> None:
-        if name not in _FUNCTIONS:
+        if not isinstance(name, str) or name not in _FUNCTIONS:
             raise InputError(
                 f"there is no activation {name!r}; choose from {', '.join(_FUNCTIONS)}"
             )
@@ -161,6 +170,8 @@ class Activation:
 
     def backward(self, tape: Array, dy: Any) -> Gradients:
         """The gradient of `x`."""
+        if not isinstance(tape, np.ndarray):
+            raise InputError(WRONG_TAPE)
         return Gradients(x=_FUNCTIONS[self.name][1](tape, floats(dy, "dy", *tape.shape)))
 
 
@@ -174,6 +185,8 @@ class LastStep:
 
     def backward(self, tape: Shape, dy: Any) -> Gradients:
         """The gradient of `x`."""
+        if not (isinstance(tape, tuple) and [*map(type, tape)] == [int] * 3):
+            raise InputError(WRONG_TAPE)
         dx = np.zeros(tape, np.float32)
         dx[-1] = floats(dy, "dy", *tape[1:])
         return Gradients(x=dx)

@@ -173,6 +173,10 @@ def test_tapes_outlive_later_calls_and_changes_of_weights():
         np.testing.assert_equal(vars(cell.backward(tape, dy)), vars(expected))
 
 
+def test_a_grid_takes_a_zero_point_of_the_tensors_own_type():
+    assert Grid.of(0.5, np.int8(100), "int8") == (0.5, -114, 13.5)
+
+
 def test_bad_arguments_are_named():
     W, R, b, x = np.ones((3, 4, 2)), np.ones((3, 4, 4)), np.ones((3, 4)), np.ones((5, 1, 2))
     cell = GRU(W, R, b)
@@ -189,6 +193,9 @@ def test_bad_arguments_are_named():
         (lambda: GRU(W, R, b).backward(tape, y), "same layer"),
         (lambda: GRU(W, R, b, grids={"cell": (0, 0, 1)}).forward(x), "no grid 'cell'"),
         (lambda: GRU(W, R, b, grids={"reset": (1, 1, 0)}).forward(x), "low <= high"),
+        (lambda: GRU(W, R, b, grids=Grid(1, 0, 1)), "must map names to grids"),
+        (lambda: Grid.of(0.1, 0, "float32"), "an integer type"),
+        (lambda: cell.forward(x * 1e300), "too large for float32"),
     ]:
         with pytest.raises(InputError, match=message):
             call()

@@ -122,6 +122,11 @@ def test_bad_layers_are_named():
         (lambda: Dense(np.ones((2, 3))).backward(None, x), "same layer"),
         (lambda: Conv1D(np.ones((1, 3, 3))).forward(x), "fewer than the 3"),
         (lambda: Conv1D(np.ones((1, 3, 3)), stride=0), "positive integers"),
+        (lambda: Conv1D(np.ones((1, 3, 3)), stride=2**70), "positive integers"),
+        (lambda: Activation(["RELU"]), "no activation"),
+        (lambda: Activation("RELU").backward(None, x), "same layer"),
+        (lambda: LastStep().backward(x, x[0]), "same layer"),
+        (lambda: Chain(LastStep()).with_gradients(Gradients(x=x)), "same chain"),
     ]:
         with pytest.raises(InputError, match=message):
             call()
