@@ -16,15 +16,17 @@ def refuse_overwriting(
     output: str | os.PathLike[str], *inputs: str | os.PathLike[str] | None
 ) -> None:
     """Stop before a result replaces a file that it is made from."""
-    for path in map(Path, filter(None, inputs)):
-        with contextlib.suppress(OSError):
-            if Path(output).samefile(path) or _is_sample_in(Path(output), path):
-                raise InputError(f"the output {output} is also an input; choose another name")
+    if any(_would_replace(Path(output), Path(path)) for path in inputs if path):
+        raise InputError(f"the output {output} is also an input; choose another name")
 
 
-def _is_sample_in(file: Path, folder: Path) -> bool:
-    """Samples lie in a folder of data, or in its subfolders."""
-    return is_sample(file) and folder.resolve() in file.resolve().parents[:2]
+def _would_replace(output: Path, source: Path) -> bool:
+    """Whether `output` is the file `source`, or a sample in that folder or in its subfolders."""
+    try:
+        is_inside = is_sample(output) and source.resolve() in output.resolve().parents[:2]
+        return is_inside or output.samefile(source)
+    except (OSError, ValueError):
+        return False
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:

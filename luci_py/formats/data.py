@@ -20,7 +20,6 @@ from luci_py.graph import Array, Graph, Tensor
 from luci_py.limits import DEFAULT_LIMITS, Limits
 
 _LABEL_KEYS = ("y", "labels")
-_TEXT_OVERHEAD = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +100,8 @@ class _Loader:
         if isinstance(source, list | tuple):
             if len(slots) == 1 and source and all(map(_is_path, source)):
                 return _concatenated([self.part(path, slots) for path in source])
-            if len(slots) > 1 or (isinstance(source, tuple) and not np.isscalar([*source, 0][0])):
+            holds_arrays = isinstance(source, tuple) and source and not np.isscalar(source[0])
+            if len(slots) > 1 or holds_arrays:
                 return self.one_per_input(source, slots)
         return Dataset([data_fit.samples_of_array(_as_array(source), _only(slots))])
 
@@ -152,25 +152,26 @@ class _Loader:
             if suffix in data_files.RAW_SUFFIXES:
                 data = self.budget.read(file)
                 return Dataset([data_fit.samples_of_bytes(data, tensor, self.values)])
-            # Parsing holds the text several times over, and eight bytes for each number.
-            self.budget.spend(_TEXT_OVERHEAD * size)
-            samples, labels = data_fit.samples_of_table(read_table(self.budget.read(file)), tensor)
+            table = read_table(self.budget.read(file), self.budget)
+            samples, labels = data_fit.samples_of_table(table, tensor)
             return _checked([samples], labels)
 
 
 def _from_mapping(arrays: Mapping[str, Any], slots: list[_Slot]) -> Dataset:
-    present = list(arrays)
+    # Asking an archive whether it has a key would unpack that array.
+    present = dict.fromkeys(arrays)
     claims = Counter(key for slot in slots for key in set(slot.keys))
     others = [key for key in present if key not in _LABEL_KEYS]
     chosen = []
     for slot in slots:
-        keys = [key for key in present if key in slot.keys and claims[key] == 1]
+        keys = [key for key in slot.keys if key in present and claims[key] == 1]
         if not keys and len(slots) == len(others) == 1:
             keys = others
-        if len(keys) != 1:
+        if len(set(keys)) != 1:
             raise InputError(
                 f"{data_fit.describe(slot.tensor)} expects exactly one array named "
-                f"{' or '.join(map(repr, dict.fromkeys(slot.keys)))}, but there are {present[:20]}"
+                f"{' or '.join(map(repr, dict.fromkeys(slot.keys)))}, "
+                f"but there are {list(present)[:20]}"
             )
         chosen.append(keys[0])
     samples = [
@@ -243,9 +244,11 @@ def _as_array(source: Any) -> Array:
 @contextlib.contextmanager
 def _naming(source: Any) -> Iterator[None]:
     """Put the file's name before any message about it."""
-    prefix = f"{os.fspath(source)}: " if _is_path(source) else ""
-    if "\0" in prefix:
-        raise InputError(f"{source!r} is not a path")
+    prefix = ""
+    if _is_path(source):
+        if not (name := os.fsdecode(source)) or "\0" in name:
+            raise InputError(f"{source!r} is not a path")
+        prefix = f"{name}: "
     try:
         yield
     except InputError as error:

@@ -18,6 +18,7 @@ from luci_py.limits import Limits
 
 RAW_SUFFIXES = (".bin", ".raw")
 _SAMPLE_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt", *RAW_SUFFIXES)
+_CHUNK = 1 << 16
 
 
 class Budget:
@@ -29,13 +30,17 @@ class Budget:
 
     def spend(self, size: int) -> None:
         """Call before `size` bytes are read or made."""
+        self.borrow(size)
         self._used += size
-        self._limits.check("data_bytes", self._used, "the data")
+
+    def borrow(self, size: int) -> None:
+        """Call before `size` bytes are held for a moment."""
+        self._limits.check("data_bytes", self._used + size, "the data")
 
     def read(self, file: IO[bytes]) -> bytes:
         """The rest of a file, which may be a pipe without an end."""
         chunks = []
-        while chunk := file.read(1 << 22):
+        while chunk := file.read(_CHUNK):
             self.spend(len(chunk))
             chunks.append(chunk)
         return b"".join(chunks)

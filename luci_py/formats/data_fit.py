@@ -8,12 +8,11 @@ import numpy as np
 
 from luci_py.errors import InputError
 from luci_py.formats.constants import PLAIN_TYPES
-from luci_py.formats.data_text import TextTable
+from luci_py.formats.data_text import LARGEST_EXACT, TextTable
 from luci_py.graph import Array, Shape, Tensor
 
 _LABEL_TITLES = ("label", "labels", "class", "target")
 _CHOOSE = 'say which with --values raw or --values real (values="raw" or "real" in Python)'
-_LARGEST_EXACT = 2**53
 
 
 def describe(tensor: Tensor) -> str:
@@ -51,7 +50,7 @@ def samples_of_table(table: TextTable, tensor: Tensor) -> tuple[Array, Array | N
     column = next((table.titles.index(title) for title in titles if title in table.titles), None)
     if column is not None:
         values, labels = np.delete(values, column, axis=1), values[:, column]
-        if (np.abs(labels) < _LARGEST_EXACT).all() and (labels == np.round(labels)).all():
+        if (np.abs(labels) < LARGEST_EXACT).all() and (labels == np.round(labels)).all():
             labels = labels.astype(np.int64)
     rows, columns = values.shape
     widths = {math.prod(tensor.shape[axis:]) for axis in range(len(tensor.shape) + 1)}
@@ -120,7 +119,7 @@ def _fits(samples: Array, dtype: np.dtype[np.generic]) -> bool:
     if dtype.kind == "f":
         return bool(max(-low, high) <= float(np.finfo(dtype.name).max))
     if samples.dtype.kind == "f" and (
-        max(-low, high) >= _LARGEST_EXACT or (samples != np.round(samples)).any()
+        max(-low, high) >= LARGEST_EXACT or (samples != np.round(samples)).any()
     ):
         return False
     if dtype.kind == "b":

@@ -4,23 +4,32 @@ from __future__ import annotations
 
 import array
 import csv
+import io
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from luci_py.errors import InputError
+from luci_py.formats.data_files import Budget
 from luci_py.graph import Array
 
+_BLOCK = 1 << 14
 _PUNCTUATION = str.maketrans("[]{}\N{MINUS SIGN}", "    -")
 _CONTENT = re.compile(r"""[^\s,;|"'\x1a]""")
 # A spreadsheet's #N/A or #DIV/0! is a bad value, not a comment.
 _COMMENT = re.compile(r"\s*(#(?![A-Z/0]+[!?]|N/A)|//|```)")
 _NUMBER_LIKE = re.compile(r"[-+]?([.,]?\d|(nan|inf|infinity|n/?a|null|none)$)|#", re.IGNORECASE)
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_NOT_WHOLE = re.compile(r"[.a-zA-Z]")
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_WITH_DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+([eE][-+]?\d+)?)?")
+_NOT_WHOLE = re.compile(r"[.,a-zA-Z]")
 _INDEX_TITLES = ("", "index", "unnamed: 0")
-_LARGEST_EXACT = 2**53
+# The memory that a byte takes as part of a number, and while its line is cut into cells.
+_NUMBERS_COST, _LINE_COST = 7, 48
+
+LARGEST_EXACT = 2**53
+"""A float64 holds every whole number below this."""
 
 
 class TextTable(NamedTuple):
@@ -37,51 +46,54 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
-def read_table(data: bytes) -> TextTable:
+def read_table(data: bytes, budget: Budget) -> TextTable:
     """Parse UTF-8 text. Title lines, a header, comments and blank rows are skipped."""
     if b"\0" in data:
         raise InputError(
             "it is neither .npy, .npz nor UTF-8 text; save text as UTF-8, and give a file of raw "
             "values the suffix .bin"
         )
-    text = data.decode("utf-8-sig", errors="replace").translate(_PUNCTUATION)
-    lines = [
-        (number, line)
-        for number, line in enumerate(text.splitlines(), 1)
-        if _CONTENT.search(line) and not _COMMENT.match(line)
-    ]
-    if not lines:
+    budget.spend(_NUMBERS_COST * len(data))
+    last_number, last, longest = 0, "", 0
+    for last_number, last in _lines(data):  # noqa: B007
+        longest = max(longest, len(last))
+    if not last:
         raise InputError("it holds no numbers")
-    separator = _separator(lines[-1][1])
-    if separator == "," and _is_one_column([line for _, line in lines]):
+    budget.borrow(_LINE_COST * longest)
+    # Titles are at the top, so the last line shows best what a row of numbers looks like.
+    separator = _separator(last)
+    if separator == "," and _is_one_column(data):
         separator = " "
-    last = _split(*lines[-1], separator).cells
-    margin = next((index for index, cell in enumerate(last) if cell), 0)
-    numbers = _Numbers()
+    typical = _split(last_number, last, separator).cells
+    margin = next((index for index, cell in enumerate(typical) if cell), 0)
+    numbers = _Numbers(separator)
     header: list[str] = []
-    first: _Row | None = None
-    for line in lines:
+    for line in _lines(data):
         row = _split(*line, separator)
-        if not any(row.cells[:margin]):
+        if margin and not any(row.cells[:margin]):
             del row.cells[:margin]
-        if first is None and _is_heading(row.cells, len(last) - margin):
-            header = row.cells if len(row.cells) > len(header) else header
-            continue
-        first = first or row
-        if len(row.cells) != len(first.cells):
-            raise InputError(
-                f"line {row.line} has {len(row.cells)} values, "
-                f"but line {first.line} has {len(first.cells)}"
-            )
-        numbers.add(row)
-    if first is None:
-        raise InputError(
-            f"it holds no rows of numbers; line {lines[-1][0]} is {lines[-1][1][:60]!r}"
-        )
-    values = numbers.finish().reshape(-1, len(first.cells))
-    if len(header) == len(first.cells):
+        if numbers.first or not _is_heading(row.cells, len(typical) - margin):
+            numbers.add(row)
+        elif len(row.cells) > len(header):
+            header = row.cells
+    if numbers.first is None:
+        raise InputError(f"it holds no rows of numbers; line {last_number} is {last[:60]!r}")
+    values = numbers.finish().reshape(-1, len(numbers.first.cells))
+    if len(header) == values.shape[1]:
         return _without_index(TextTable(values, [title.lower() for title in header]))
-    return TextTable(_without_numbered_header(values, first), [])
+    return TextTable(_without_numbered_header(values, numbers.first), [])
+
+
+def _lines(data: bytes) -> Iterator[tuple[int, str]]:
+    """Those with content, numbered. A list of short lines would be many times the file's size."""
+    file = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace")
+    count = 0
+    while block := file.readlines(_BLOCK):
+        lines = "".join(block).translate(_PUNCTUATION).splitlines()
+        for number, text in enumerate(lines, count + 1):
+            if _CONTENT.search(text) and not _COMMENT.match(text):
+                yield number, text
+        count += len(lines)
 
 
 def _separator(line: str) -> str:
@@ -92,26 +104,26 @@ def _separator(line: str) -> str:
     return "," if "," in line and not re.search(r"\d +[-+\d]", line) else " "
 
 
-def _is_one_column(lines: list[str]) -> bool:
+def _is_one_column(data: bytes) -> bool:
     """Whether lines such as "0,5" cannot be pairs of numbers, so that the comma is decimal."""
-    rows = [line.strip() for line in lines if _NUMBER_LIKE.match(line.strip())]
-    if not all(re.fullmatch(r"[-+]?\d+(,\d+([eE][-+]?\d+)?)?", row) for row in rows):
-        return False
-    return any("," not in row for row in rows)
+    has_single = False
+    for row in filter(_NUMBER_LIKE.match, (text.strip() for _, text in _lines(data))):
+        if not _WITH_DECIMAL_COMMA.fullmatch(row):
+            return False
+        has_single |= "," not in row
+    return has_single
 
 
-def _split(number: int, line: str, separator: str) -> _Row:
+def _split(number: int, text: str, separator: str) -> _Row:
     if separator == " ":
-        return _Row(number, [cell.strip("\"'") for cell in line.split()])
-    try:
-        quoted = '"' in line
-        cells = (
-            next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            if quoted
-            else line.split(separator)
-        )
-    except csv.Error as error:
-        raise InputError(f"line {number}: {error}") from None
+        return _Row(number, [cell.strip("\"'") for cell in text.split()])
+    if '"' in text:
+        try:
+            cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+        except csv.Error as error:
+            raise InputError(f"line {number}: {error}") from None
+    else:
+        cells = text.split(separator)
     cells = [cell.strip().strip("'") for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
@@ -132,12 +144,19 @@ def _counts_up(cells: list[str]) -> bool:
 
 
 def _without_index(table: TextTable) -> TextTable:
-    """Drop the row numbers that pandas and R write."""
-    first = table.values[:, 0]
-    is_index = table.titles[0] in _INDEX_TITLES and first[0] in (0, 1)
-    if is_index and len(table.titles) > 1 and (np.diff(first) == 1).all():
+    """Drop the row numbers that pandas and R write. In a shuffled frame they have any order."""
+    first, title = table.values[:, 0], table.titles[0]
+    if title not in _INDEX_TITLES or len(table.titles) == 1:
+        return table
+    counts_up = first[0] in (0, 1) and np.array_equal(first, first[0] + np.arange(len(first)))
+    if counts_up or (title != "index" and _are_row_numbers(first)):
         return TextTable(table.values[:, 1:], table.titles[1:])
     return table
+
+
+def _are_row_numbers(column: Array) -> bool:
+    are_counts = (column >= 0) & (column == np.round(column))
+    return bool(are_counts.all()) and len(np.unique(column)) == len(column)
 
 
 def _without_numbered_header(values: Array, first: _Row) -> Array:
@@ -154,24 +173,43 @@ def _without_numbered_header(values: Array, first: _Row) -> Array:
     )
 
 
-class _Numbers:
-    """Collects cells, and the evidence of what their commas mean."""
+class _Mark:
+    """The evidence of what the points, or the commas, in a file's numbers mean."""
 
-    def __init__(self) -> None:
+    def __init__(self, character: str) -> None:
+        self.character = character
+        self.first_use = ""
+        self.is_decimal = False
+
+    def note(self, row: _Row) -> None:
+        for cell in row.cells:
+            if self.character in cell:
+                self.first_use = self.first_use or f"{cell[:40]!r} on line {row.line}"
+                self.is_decimal |= not _MAYBE_THOUSANDS.fullmatch(cell)
+
+
+class _Numbers:
+    """Collects rows of equal length."""
+
+    def __init__(self, separator: str) -> None:
+        self.first: _Row | None = None
+        self._separator = separator
         self._values = array.array("d")
         self._is_whole = True
-        self._has_point = False
-        self._comma: tuple[int, str] | None = None
-        self._comma_is_decimal = False
+        self._point, self._comma = _Mark("."), _Mark(",")
 
     def add(self, row: _Row) -> None:
-        joined = " ".join(row.cells)
-        self._has_point |= "." in joined
-        self._is_whole = self._is_whole and not ("," in joined or _NOT_WHOLE.search(joined))
-        if "," in joined and not self._comma_is_decimal:
-            with_comma = [cell for cell in row.cells if "," in cell]
-            self._comma = self._comma or (row.line, with_comma[0])
-            self._comma_is_decimal = not all(map(_MAYBE_THOUSANDS.fullmatch, with_comma))
+        first = self.first = self.first or row
+        if len(row.cells) != len(first.cells):
+            raise InputError(
+                f"line {row.line} has {len(row.cells)} values, "
+                f"but line {first.line} has {len(first.cells)}"
+            )
+        joined = "".join(row.cells)
+        self._is_whole = self._is_whole and not _NOT_WHOLE.search(joined)
+        for mark in self._point, self._comma:
+            if not mark.is_decimal and mark.character in joined:
+                mark.note(row)
         for column, cell in enumerate(row.cells, 1):
             try:
                 self._values.append(float(cell.replace(",", ".")))
@@ -180,11 +218,19 @@ class _Numbers:
                 raise InputError(f"line {row.line}, column {column} {found}") from None
 
     def finish(self) -> Array:
-        if self._comma and (self._has_point or not self._comma_is_decimal):
-            raise InputError(
-                f"in {self._comma[1][:40]!r} on line {self._comma[0]}, the comma may mark decimals "
-                "or thousands; write numbers with a decimal point and no grouping"
-            )
         values = np.frombuffer(self._values, np.float64)
-        is_exact = self._is_whole and np.abs(values).max() < _LARGEST_EXACT
+        point, comma = self._point, self._comma
+        if comma.first_use and (point.first_use or not comma.is_decimal):
+            raise InputError(
+                f"in {comma.first_use}, the comma may mark decimals or thousands; write numbers "
+                "with a decimal point and no grouping"
+            )
+        # Spreadsheets separate with semicolons where they write a thousand as 1.000.
+        is_doubtful = self._separator == ";" and point.first_use and not point.is_decimal
+        if is_doubtful and (values == np.round(values)).any():
+            raise InputError(
+                f"in {point.first_use}, the point may mark decimals or thousands; write numbers "
+                "with no grouping, or separate them with commas if the points are decimal"
+            )
+        is_exact = self._is_whole and max(-values.min(), values.max()) < LARGEST_EXACT
         return values.astype(np.int64) if is_exact else values

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from luci_py.errors import LuciError
-from luci_py.formats.atomic import write_atomically, write_folder_atomically
+from luci_py.formats.atomic import refuse_overwriting, write_atomically, write_folder_atomically
 
 
 def contents(folder):
@@ -44,6 +44,7 @@ def test_links_and_permissions_survive(tmp_path):
 @pytest.mark.parametrize("name", ["", "absent/file", "a\0b"])
 def test_an_impossible_target_is_a_luci_error(tmp_path, name):
     with pytest.raises(LuciError, match="cannot write"):
+        refuse_overwriting(tmp_path / name, __file__)
         write_atomically(tmp_path / name, b"")
     assert not any(tmp_path.iterdir())
 

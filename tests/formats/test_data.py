@@ -1,4 +1,6 @@
+import contextlib
 import io
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -101,6 +103,7 @@ def test_several_inputs(tmp_path):
         ({"x": X, "y": [1, 2, 3]}, "expected 2 labels, one for each sample, but got 3"),
         ({"x": X, "y": ["cat", "dog"]}, "numbers as labels"),
         ({"x": X, "y": [0, np.nan]}, "labels has NaN"),
+        ("", "'' is not a path"),
         ("absent.npy", "absent.npy: cannot read"),
     ],
 )
@@ -128,6 +131,7 @@ def test_unfit_data_is_refused(source, message):
         "0,1,2,3\n" + CSV,
         f"```csv\n{CSV}```\n",
         ",0,1,2,3\n0,0.5,-1.25,2,3\n1,4,5.5,-6,7.75",
+        ",a,b,c,d\n17,0.5,-1.25,2,3\n4,4,5.5,-6,7.75",
         ",0.5,-1.25,2,3\n,4,5.5,-6,7.75",
         "[0.5, \N{MINUS SIGN}1.25, 2e0, +3]\n[4, 5.5, -6, 7.75]",
         "x,y\n0.5,-1.25\n2,3\n4,5.5\n-6,7.75",
@@ -159,6 +163,7 @@ def test_a_column_of_labels(title, load_text):
         (CSV + "#DIV/0!,1,2,3\n" + CSV, "line 3, column 1"),
         ("nan,nan,nan,nan\n" + CSV, "NaN in sample 0"),
         ("1,234;2;3;4", "'1,234' on line 1, the comma may mark decimals or thousands"),
+        ("-1;13;19.212;4", "'19.212' on line 1, the point may mark decimals or thousands"),
         ("0,5;1.000;3;4", "decimals or thousands"),
         ("0,1,2,3\n4,5,6,7", "may be a header or data"),
         ("1,2,3,4,5\n", "4 values a sample.*1 rows of 5.*'label'"),
@@ -169,6 +174,24 @@ def test_a_column_of_labels(title, load_text):
 def test_doubtful_text_is_refused(text, message, load_text):
     with pytest.raises(InputError, match=message):
         load_text(text)
+
+
+@pytest.mark.parametrize("text", ["0.125;1.250;2;3", "1.125;1.250;2.500;3.750", "1.125,1.250,2,3"])
+def test_points_that_are_plainly_decimal(text, load_text):
+    expected = np.array(text.replace(";", ",").split(","), np.float32)
+    check(load_text(text), expected.reshape(1, 1, 2, 2))
+
+
+@pytest.mark.parametrize(("separator", "loads"), [("\n", True), (",", False)])
+def test_the_limit_bounds_the_memory_that_text_takes(separator, loads, load_text):
+    text, limit = f"0.12{separator}" * 20_000, 1 << 20
+    tracemalloc.start()
+    try:
+        with contextlib.nullcontext() if loads else pytest.raises(LimitError):
+            assert len(load_text(text, limits=Limits(data_bytes=limit))) == 5000
+        assert tracemalloc.get_traced_memory()[1] < 1.5 * limit
+    finally:
+        tracemalloc.stop()
 
 
 def test_whole_numbers_are_raw_or_real_only_where_the_other_is_impossible(load_text):
