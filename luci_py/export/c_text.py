@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from luci_py.plan.native import Struct, ffi
 from luci_py.plan.steps import ABSENT_REF, CONSTANT_BIT
@@ -56,6 +56,22 @@ def lines(parts: Iterable[str]) -> str:
 def fields(struct: Struct) -> str:
     """The designated initializers of a cffi struct; C zeroes what they leave out."""
     return _fields(struct, ffi.typeof(struct).item) or "0"
+
+
+def floats(struct: Struct) -> Iterator[float]:
+    """All that are in a cffi struct, at any depth."""
+    return _floats(struct, ffi.typeof(struct).item)
+
+
+def _floats(value: Struct, kind: Struct) -> Iterator[float]:
+    if kind.kind in ("struct", "union"):
+        for name, field in kind.fields:
+            yield from _floats(getattr(value, name), field.type)
+    elif kind.kind == "array":
+        for item in value:
+            yield from _floats(item, kind.item)
+    elif isinstance(value, float):
+        yield value
 
 
 def _fields(struct: Struct, kind: Struct) -> str:

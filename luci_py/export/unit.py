@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from luci_py.export import helium_faults
 from luci_py.export.c_text import byte_lines, comment, fields, lines, wrapped
 from luci_py.export.job import Job
 from luci_py.export.program import Program, Stage, WrittenInC, jumps_of
@@ -49,6 +50,7 @@ def unit(job: Job, extras: Sequence[str] = ()) -> str:
     """The text of NAME.c, ending with `extras`."""
     name, program, plan = job.name, job.program, job.program.plan
     target = target_named(plan.target)
+    used = {call.kernel for call in plan.steps}
     host_calls: list[object] = [call.host_call for call in plan.steps]
     in_c = [own for own in host_calls if isinstance(own, WrittenInC)]
     body = [
@@ -57,14 +59,15 @@ def unit(job: Job, extras: Sequence[str] = ()) -> str:
         _function("LUCI_STAGE luci_reset", plan, plan.reset),
         *(_stage(program, number, stage) for number, stage in enumerate(program.stages)),
         _interface(job),
-        *extras,
+        *map(helium_faults.as_written, extras),
     ]
     needs_math = any("INFINITY" in part or "NAN" in part for part in body)
     parts = [
         f"/* The model {name}, exported by luci-py for {plan.target}. Generated: do not edit. */\n"
         f'#include "{name}.h"' + "\n\n#include <math.h>" * needs_math,
         _MACROS,
-        kernel_source(target, {call.kernel for call in plan.steps}),
+        helium_faults.MACROS,
+        helium_faults.as_written(kernel_source(target, used)),
         *body,
     ]
     return "\n\n".join(parts) + "\n"
@@ -129,7 +132,10 @@ def _calls(plan: Plan, steps: range) -> Iterator[str]:
             yield "  LUCI_BARRIER();"
         own: object = plan.steps[n].host_call
         function = own.c_function if isinstance(own, WrittenInC) else f"pal_{plan.steps[n].kernel}"
-        yield f"  status = {function}(&memory, &luci_step_{n});"
+        params = f"&luci_step_{n}"
+        if helium_faults.has_power_of_two(plan.steps[n].struct()):
+            params = f"luci_unseen({params})"
+        yield f"  status = {function}(&memory, {params});"
         if n in jumps:
             yield f"  if (status == PAL_JUMP) goto step_{jumps[n]};"
         yield "  if (status != PAL_OK) return (int)status;"

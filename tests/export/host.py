@@ -13,6 +13,7 @@ from tests.support.examples import MODELS
 
 GESTURES = MODELS / "gestures_int8.tflite"
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
+UNUSED = ["-Wno-unused-function", "-Wno-unused-const-variable"]
 CLANG = next(filter(shutil.which, ["clang", *(f"clang-{n}" for n in range(30, 13, -1))]), "clang")
 
 

@@ -7,9 +7,7 @@ from luci_py.export.sources import kernel_source
 from luci_py.export.toolchain import Toolchain
 from luci_py.plan.native import kernels
 from luci_py.plan.target import target_named
-from tests.export.host import CLANG, STRICT, needs, run
-
-UNUSED = ["-Wno-unused-function", "-Wno-unused-const-variable"]
+from tests.export.host import CLANG, STRICT, UNUSED, needs, run
 
 
 @needs("cc")

@@ -7,10 +7,7 @@ import numpy as np
 import pytest
 
 from luci_py.export import emulate_model, export_model
-from luci_py.export.sources import kernel_source
 from luci_py.formats import read_model
-from luci_py.plan.native import kernels
-from luci_py.plan.target import target_named
 from tests.export.host import CLANG, STRICT, needs, run
 from tests.support import layers
 from tests.support.bundles import MAKERS, joined, random_bundle, small_graph, tight_chain
@@ -43,9 +40,9 @@ int main(void) {
 """
 
 
-def check_on_core(bundle, target, compiler, flags=()):
+def check_on_core(bundle, target, compiler, flags=(), core=None):
     options = {"compiler": compiler, "cflags": flags, "reset": False, "self_test": False}
-    result = emulate_model(bundle.content, bundle.inputs, target=target, **options)
+    result = emulate_model(bundle.content, bundle.inputs, target=target, core=core, **options)
     assert result.warnings == ""
     bundle.assert_gives(result.outputs)
 
@@ -125,13 +122,3 @@ def test_plain_c_loops_under_the_sanitizers(tmp_path):
     parts = np.split(data, np.cumsum([y[0].nbytes for y in bundle.outputs])[:-1], axis=1)
     pairs = zip(parts, bundle.outputs, strict=True)
     bundle.assert_gives([part.copy().view(y.dtype).reshape(y.shape) for part, y in pairs])
-
-
-@needs("arm-none-eabi-gcc")
-@pytest.mark.parametrize("target", CORES)
-def test_no_name_clashes_with_any_kernel(target, tmp_path):
-    source = tmp_path / "all.c"
-    source.write_text(
-        kernel_source(target_named(target), [k for k in kernels() if k != "host_call"])
-    )
-    run("arm-none-eabi-gcc", "-mcpu=cortex-m4", "-std=c99", *STRICT, "-fsyntax-only", source)

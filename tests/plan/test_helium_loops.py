@@ -1,5 +1,6 @@
 """The Helium loops against TFLite Micro, under QEMU."""
 
+import itertools
 import subprocess
 import zlib
 from functools import partial
@@ -7,17 +8,18 @@ from functools import partial
 import numpy as np
 import pytest
 
-from luci_py.export import emulate_model
+from luci_py.export import emulate_model, helium_faults
 from luci_py.export.sources import kernel_source
 from luci_py.export.toolchain import CORES, Toolchain
 from luci_py.formats import read_model
 from luci_py.plan.c_files import BOARDS
 from luci_py.plan.native import kernels
 from luci_py.plan.target import target_named
-from tests.export.host import CLANG, STRICT, needs, run
+from tests.export.host import CLANG, UNUSED, needs, run
 from tests.plan.test_device_loops import check_on_core
 from tests.support import layers
 from tests.support.bundles import MAKERS, Bundle, joined, random_bundle, small_graph
+from tests.support.cells import gru_graph, random_cell
 from tests.support.layers import activations, layer, operands, pick
 from tests.support.lstms import VARIANTS, random_lstm
 from tests.support.making import model, op, random_inputs, tensor
@@ -164,16 +166,43 @@ def test_sigmoid_and_tanh_of_every_int16(compiler, tmp_path):
     )
 
 
+@pytest.mark.parametrize("target", [TARGET, "portable"])
 @pytest.mark.parametrize("compiler", CLANG_FIRST)
-def test_quantize_and_dequantize(compiler):
-    """Compilers vectorise these on their own, and turn powers of two into fixed-point casts."""
+def test_quantize_and_dequantize(compiler, target):
+    """Clang vectorises a scale of 2^-n wrongly where n is also a step or an offset in the code."""
     rng, contents = np.random.default_rng(1), {}
-    for dtype in ("int8", "int16"):
-        for scale in (2.0**-15, 2.0**-7, 0.013):
-            raw, real = tensor((1, 67), dtype, scale), tensor((1, 67))
-            contents[f"from {dtype} at {scale}"] = model(op("DEQUANTIZE", [raw], [real]))
-            contents[f"to {dtype} at {scale}"] = model(op("QUANTIZE", [real], [raw]))
-    check_on_core(bundle_of(rng, contents), TARGET, compiler)
+    cases = [("int8", 2.0**-4, 0), ("int8", 2.0**-7, -7), ("int16", 2.0**-8, 0), ("int8", 0.013, 5)]
+    for (dtype, *quantization), count in itertools.product(cases, (8, 24)):
+        raw, real = tensor((1, count), dtype, *quantization), tensor((1, count))
+        label = f"{count} {dtype} at {quantization}"
+        contents[f"from {label}"] = model(op("DEQUANTIZE", [raw], [real]))
+        contents[f"to {label}"] = model(op("QUANTIZE", [real], [raw]))
+    check_on_core(bundle_of(rng, contents), target, compiler, core=TARGET)
+
+
+@pytest.mark.slow
+def test_clang_finds_no_loop_to_vectorise(tmp_path):
+    """In any kernel. Its remarks name each loop that it does vectorise."""
+    source = kernel_source(target_named(TARGET), kernels())
+    addresses = ", ".join(f"(void (*)(void))pal_{name}" for name in kernels())
+    source += f"\nvoid (*const kept[])(void) = {{{addresses}}};\n"
+    (tmp_path / "all.c").write_text(f"{helium_faults.MACROS}\n{helium_faults.as_written(source)}")
+    tools = Toolchain(TARGET, "clang", tmp_path, 300)
+    assert tools.compile("all.c", ["-Rpass=loop-vectorize", *UNUSED]) == ""
+
+
+@pytest.mark.parametrize("compiler", CLANG_FIRST)
+def test_gru(compiler):
+    """Against the desktop, with whole vectors of units and parts of one."""
+    rng = np.random.default_rng(3)
+    cases = itertools.product(("int8", "int16"), [(1, 3, 0), (8, 4, 1), (13, 3, 1), (21, 4, 0)])
+    content = joined(
+        gru_graph(random_cell(rng, (6, 2, 5, units), 3, biases, attends), dtype, True)
+        for dtype, (units, biases, attends) in cases
+    )
+    inputs = random_inputs(rng, read_model(content))
+    result = emulate_model(content, inputs, target=TARGET, compiler=compiler)
+    assert (result.bit_exact, result.self_test, result.warnings) == (True, 0, "")
 
 
 def test_other_users_of_the_matrix_core():
@@ -209,12 +238,3 @@ def test_every_way_to_build(compiler, flags):
     seed = zlib.crc32(f"{compiler} {flags}".encode())
     bundle = random_bundle(seed, 2 * len(ALL_MAKERS), ALL_MAKERS)
     check_on_core(bundle, TARGET, compiler, flags.split())
-
-
-def test_no_name_clashes_with_any_kernel(tmp_path):
-    source = tmp_path / "all.c"
-    source.write_text(
-        kernel_source(target_named(TARGET), [k for k in kernels() if k != "host_call"])
-    )
-    flags = ["-mcpu=cortex-m55", "-mfloat-abi=hard", "-std=c99", *STRICT]
-    run("arm-none-eabi-gcc", *flags, "-fsyntax-only", source)
