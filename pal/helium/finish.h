@@ -116,6 +116,11 @@ PAL_INLINE int16x8_t pal_helium_narrow(PalEight v) {
   return vqmovntq_s32(vqmovnbq_s32(vreinterpretq_s16_s32(v.even), v.even), v.odd);
 }
 
+/* In the low byte of each lane. */
+PAL_INLINE int16x8_t pal_helium_saturate_s8(int16x8_t v) {
+  return vreinterpretq_s16_s8(vqmovnbq_s16(vreinterpretq_s8_s16(v), v));
+}
+
 /* With 8-bit outputs, only the low byte of each lane counts. */
 PAL_INLINE int16x8_t pal_helium_finished(PalHeliumFinish f, PalEight v, PalEightMultipliers m) {
   const int is_rectified = PAL_KNOWN(f.low >= f.zero_point);
@@ -128,9 +133,7 @@ PAL_INLINE int16x8_t pal_helium_finished(PalHeliumFinish f, PalEight v, PalEight
   }
   int16x8_t y = pal_helium_narrow(v);
   if (is_offset && f.form == PAL_HELIUM_DOWN) y = vqaddq_n_s16(y, (int16_t)f.zero_point);
-  if (PAL_KNOWN(f.bits == 8 && f.low == -128 && f.high == 127)) {
-    return vreinterpretq_s16_s8(vqmovnbq_s16(vreinterpretq_s8_s16(y), y));
-  }
+  if (PAL_KNOWN(f.bits == 8 && f.low == -128 && f.high == 127)) return pal_helium_saturate_s8(y);
   if (!PAL_KNOWN(f.low == -32768)) y = vmaxq_s16(y, vdupq_n_s16((int16_t)f.low));
   return PAL_KNOWN(f.high == 32767) ? y : vminq_s16(y, vdupq_n_s16((int16_t)f.high));
 }

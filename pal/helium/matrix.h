@@ -147,6 +147,27 @@ PAL_INLINE void pal_helium_rows(const PalMemory *memory, const PalMatrix *m, con
   }
 }
 
+/* 8-bit rows and plain weights, which may have a zero point. */
+static inline void pal_helium_plain_rows(const PalMemory *memory, const PalMatrix *m,
+                                         const PalRows *rows) {
+  const int32_t depth = m->depth, whole = depth & ~7;
+  const int16_t x_zero = (int16_t)m->input_zero_point, w_zero = (int16_t)m->weights_zero_point;
+  for (int32_t row = 0; row < rows->count; ++row) {
+    const int8_t *x = (const int8_t *)rows->input + row * rows->input_stride;
+    const int8_t *w = pal_in(memory, m->weights);
+    for (int32_t c = 0; c < m->channels; ++c, w += depth) {
+      int32_t sum = vmladavq_p_s16(vsubq_n_s16(vldrbq_s16(x + whole), x_zero),
+                                   vsubq_n_s16(vldrbq_s16(w + whole), w_zero),
+                                   vctp16q((uint32_t)(depth - whole)));
+      for (int32_t k = 0; k < whole; k += 8) {
+        sum = vmladavaq_s16(sum, vsubq_n_s16(vldrbq_s16(x + k), x_zero),
+                            vsubq_n_s16(vldrbq_s16(w + k), w_zero));
+      }
+      pal_finish_sum(memory, m, c, sum, rows->output, row * rows->output_stride + c);
+    }
+  }
+}
+
 /* 16-bit rows and plain weights, with 64-bit sums. */
 static inline void pal_helium_deep_rows(const PalMemory *memory, const PalMatrix *m,
                                         const PalRows *rows) {
@@ -173,7 +194,7 @@ PAL_INLINE void pal_helium_any_layout(const PalMemory *memory, const PalMatrix *
   } else if (m->layout == 2) {
     pal_helium_rows(memory, m, rows, 2, item_bytes);
   } else if (item_bytes == 1) {
-    pal_portable_matrix_s8(memory, m, rows);
+    pal_helium_plain_rows(memory, m, rows);
   } else if (m->input_zero_point || m->weights_zero_point) {
     pal_portable_matrix_s16(memory, m, rows);
   } else {
