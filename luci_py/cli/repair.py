@@ -17,7 +17,7 @@ from luci_py.quantize import repair
     "--float",
     "twin",
     required=True,
-    type=click.Path(),
+    type=common.PATH,
     help="The float model that it was made from.",
 )
 @click.option("--allow-16x8", is_flag=True, help="Use int16 activations inside, if int8 fails.")

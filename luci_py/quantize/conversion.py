@@ -13,6 +13,7 @@ from luci_py.ops.recurrent import BIAS_TYPES
 from luci_py.quantize import rules
 from luci_py.quantize.draft import Draft, cell_exponent
 from luci_py.quantize.survey import Survey
+from luci_py.validate.results import Range
 from luci_py.validate.shadow import LSTM
 
 _INT16_HEADROOM = 2.0
@@ -76,7 +77,7 @@ def first_draft(
         output = op.outputs[0] if op.outputs else ABSENT
         if output in draft.groups and (fixed := rules.fixed_output(op, main.tensors[output].dtype)):
             draft.set_quantization(draft.groups[output], fixed)
-    for index in dict.fromkeys(i for product in draft.products for i in product.weights):
+    for index in draft.users:
         draft.set_weights(index)
     for op in draft.lstms:
         cell = op.inputs[lstm.CELL_STATE]
@@ -141,22 +142,23 @@ class _Typing:
 
     def _plain(self, op: Operator) -> None:
         dtype = "int8" if op.kind in rules.ONLY_INT8 else self.dtype
-        inputs, outputs = _floats(self.source, op.inputs), _floats(self.source, op.outputs)
+        inputs = _floats(self.source, op.inputs)
         is_join = op.kind in rules.ONE_SCALE and len(inputs) > 1
+        joined = self.survey.range(inputs if is_join else ())
         for position, index in enumerate(op.inputs):
-            if index not in inputs:
+            if not _floats(self.source, [index]):
                 continue
             if self.source.tensors[index].data is not None:
                 op.inputs[position] = self._twin_of(index, dtype)
                 continue
             self._retype(index, self.dtype)
-            if dtype != self.dtype or (is_join and self._needs_own_range(index, inputs)):
+            if dtype != self.dtype or (is_join and self._needs_own_range(index, joined)):
                 op.inputs[position] = self._twin_of(index, dtype)
                 self.main.operators.append(Operator("QUANTIZE", [index], [op.inputs[position]]))
         rules.set_version(op, dtype)
         self.main.operators.append(op)
         for position, index in enumerate(op.outputs):
-            if index in outputs:
+            if _floats(self.source, [index]):
                 self._retype(index, self.dtype)
                 if dtype != self.dtype:
                     op.outputs[position] = narrow = self._twin_of(index, dtype)
@@ -165,7 +167,7 @@ class _Typing:
         if inherits or rules.fixed_output(op, dtype):
             self.fixed.update(op.outputs)
 
-    def _needs_own_range(self, index: int, joined: list[int]) -> bool:
+    def _needs_own_range(self, index: int, joined: Range) -> bool:
         """Whether it cannot take the range of all that it is joined with, or would lose a bit."""
-        (low, high), (least, most) = self.survey.range([index]), self.survey.range(joined)
+        (low, high), (least, most) = self.survey.range([index]), joined
         return index in self.fixed or (self.dtype == "int8" and 2 * (high - low) < most - least)

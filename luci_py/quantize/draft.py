@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -12,13 +11,15 @@ import numpy as np
 from luci_py.graph import ABSENT, Array, Graph, Operator, Quantization, Subgraph
 from luci_py.ops import lstm_operands as lstm
 from luci_py.quantize.rounding import LARGEST_WEIGHT, round_together
-from luci_py.quantize.rules import Group, Product, find_groups, products
+from luci_py.quantize.rules import Group, Product, find_groups, is_symmetric, products, products_by
 from luci_py.quantize.survey import Survey
 from luci_py.validate.shadow import LSTM, is_quantized, real_data
 
 CELL_EXPONENTS = range(-15, -8)
 """Of the cell scales with which every runtime computes rightly."""
 _LEAST_SPAN = 1e-6
+_BIAS_ROOM = {"int32": 2.0**30, "int64": 2.0**38}
+"""The largest raw bias that leaves the accumulator room for the products."""
 
 
 def covering(low: float, high: float, dtype: str) -> Quantization:
@@ -62,6 +63,10 @@ class Draft:
     """Their real values, corrections included."""
     groups: Mapping[int, Group]
     products: tuple[Product, ...]
+    users: Mapping[int, list[Product]]
+    """By tensor of weights, the products that have it."""
+    readers: Mapping[int, list[Product]]
+    """By tensor, the products whose source it is."""
 
     @classmethod
     def of(
@@ -78,7 +83,9 @@ class Draft:
             and all(main.tensors[i].dtype == "int8" for i in product.weights)
         )
         biases = {p.bias: real_data(main.tensors[p.bias]) for p in found if p.bias != ABSENT}
-        return cls(graph, survey, ideal, biases, find_groups(main, ties), found)
+        users = products_by(found, lambda product: product.weights)
+        readers = products_by(found, lambda product: [product.source])
+        return cls(graph, survey, ideal, biases, find_groups(main, ties), found, users, readers)
 
     @property
     def free_groups(self) -> list[Group]:
@@ -107,8 +114,7 @@ class Draft:
             tensor.quantization = quantization
             if tensor.data is not None and index in self.ideal:
                 tensor.data = quantization.quantize(self.ideal[index], tensor.dtype)
-        for product in self.products:
-            if self.groups.get(product.source) is group:
+            for product in self.readers.get(index, ()):
                 self.set_bias(product)
         return self
 
@@ -137,14 +143,14 @@ class Draft:
 
     def set_weights(self, index: int, limit: float = math.inf) -> Draft:
         """Round the float weights to the nearest, with their magnitude clipped to `limit`."""
-        users = [product for product in self.products if index in product.weights]
+        users = self.users[index]
         tensors, values, axis = self.graph.main.tensors, self.ideal[index], users[0].axis
         others = tuple(n for n in range(values.ndim) if n != axis)
         reach = np.minimum(np.abs(values).max(axis=others), limit).reshape(-1)
         scales = np.maximum(reach, max(1e-4 * reach.max(), _LEAST_SPAN)) / LARGEST_WEIGHT
         for user in users:
             if user.bias != ABSENT and index == user.weights[0]:
-                room = 2.0 ** (30 if tensors[user.bias].dtype == "int32" else 38)
+                room = _BIAS_ROOM.get(tensors[user.bias].dtype, _BIAS_ROOM["int64"])
                 least = np.abs(self.ideal[user.bias]).ravel() / tensors[user.source].scale / room
                 least = least.max(keepdims=True) if axis is None else least
                 scales[-least.size :] = np.maximum(scales[-least.size :], least)
@@ -162,31 +168,41 @@ class Draft:
 
     def compensate(self, product: Product) -> Draft:
         """Round the product's weights again, so that their errors cancel, and correct its bias."""
-        uses = Counter(index for other in self.products for index in other.weights)
-        weights = [self.graph.main.tensors[index] for index in product.weights]
-        grids = [w.quantization for w in weights if w.quantization]
-        if any(uses[i] > 1 for i in product.weights) or any(g.zero_points.any() for g in grids):
+        tensors = self.graph.main.tensors
+        if any(len(self.users[i]) > 1 or not is_symmetric(tensors[i]) for i in product.weights):
             return self
-        ideal = [self.ideal[index] for index in product.weights]
-        if (moments := self.survey.moments.get(product.output)) is not None:
-            pairs = zip(grids, ideal, strict=True)
-            steps = np.hstack([np.broadcast_to(g.scales[:, None], w.shape) for g, w in pairs])
-            moments = moments[:-1, :-1] if product.bias == ABSENT else moments
-            raw, shift = round_together(np.hstack(ideal), steps.astype(np.float64), moments)
-            parts = np.hsplit(raw.astype(np.int8), [ideal[0].shape[1]])
-            for tensor, part in zip(weights, parts, strict=False):
-                tensor.data = np.ascontiguousarray(part)
-        elif (means := self.survey.means.get(product.output)) is not None:
-            lost = (ideal[0] - real_data(weights[0])).sum(axis=(1, 2))
-            if product.axis:
-                shift = lost[0] * np.repeat(means, lost.shape[1] // len(means))
-            elif lost.shape[1] == len(means):
-                shift = lost @ means
-            else:
-                return self
-        else:
-            return self
-        if product.bias == ABSENT:
+        shift = None
+        if product.output in self.survey.moments:
+            shift = self._round_together(product)
+        elif product.output in self.survey.means:
+            shift = self._mean_loss(product)
+        if shift is None or product.bias == ABSENT:
             return self
         bias = self.ideal[product.bias]
         return self.set_bias(product, bias + shift.reshape(bias.shape))
+
+    def _round_together(self, product: Product) -> Array:
+        """Returns what is left for the bias to make up."""
+        weights = [self.graph.main.tensors[index] for index in product.weights]
+        ideal = [self.ideal[index] for index in product.weights]
+        steps = [
+            np.broadcast_to(w.quantization.scales[:, None], w.shape)
+            for w in weights
+            if w.quantization
+        ]
+        moments = self.survey.moments[product.output]
+        if product.bias == ABSENT:
+            moments = moments[:-1, :-1]
+        raw, shift = round_together(np.hstack(ideal), np.hstack(steps).astype(np.float64), moments)
+        parts = np.hsplit(raw.astype(np.int8), [ideal[0].shape[1]])
+        for tensor, part in zip(weights, parts, strict=False):
+            tensor.data = np.ascontiguousarray(part)
+        return shift
+
+    def _mean_loss(self, product: Product) -> Array | None:
+        """What rounding takes from each channel of a convolution; None for a grouped one."""
+        [index], means = product.weights, self.survey.means[product.output]
+        lost = (self.ideal[index] - real_data(self.graph.main.tensors[index])).sum(axis=(1, 2))
+        if product.axis:
+            return np.asarray(lost[0] * np.repeat(means, lost.shape[1] // len(means)))
+        return lost @ means if lost.shape[1] == len(means) else None

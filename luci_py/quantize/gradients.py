@@ -11,10 +11,9 @@ from luci_py import rnn
 from luci_py.graph import ABSENT, Array, Operator
 from luci_py.ops import gru_operands as gru
 from luci_py.ops import lstm_operands as lstm
-from luci_py.quantize.draft import Draft
 from luci_py.quantize.moves import is_static_move, moved_inputs, origins
-from luci_py.quantize.rounding import LARGEST_WEIGHT
-from luci_py.quantize.rules import Product
+from luci_py.quantize.parameters import Parameters
+from luci_py.quantize.rules import has_attention
 from luci_py.validate.grids import GATE_GRID, grid_of
 from luci_py.validate.shadow import CONVERSIONS, LSTM, real_data
 
@@ -24,88 +23,12 @@ Forward: TypeAlias = Callable[[list[Array]], tuple[list[Array], Backward]]
 _ACTIVATIONS = ("RELU", "RELU6", "RELU_N1_TO_1", "TANH", "LOGISTIC", "SOFTMAX")
 
 
-class Parameters:
-    """The real values of the weights and biases that are being trained, by tensor index."""
-
-    def __init__(self, draft: Draft) -> None:
-        self.draft, self.main = draft, draft.graph.main
-        self.values: dict[int, Array] = {}
-        self.steps: dict[int, Array] = {}
-        """Of the weights; a bias is fine enough to go unrounded."""
-        self.gradients: dict[int, Array] = {}
-        self._input_sizes: dict[int, Array] = {}
-
-    def enlist(self, op: Operator) -> bool:
-        """Train those of `op`, if they are of a kind that can be."""
-        own = [product for product in self.draft.products if product.output == op.outputs[0]]
-        weights = {i: self.main.tensors[i] for product in own for i in product.weights}
-        if any(
-            t.quantization is None or t.quantization.zero_points.any() for t in weights.values()
-        ):
-            return False
-        for index, tensor in weights.items():
-            assert tensor.quantization is not None
-            self.values[index] = real_data(tensor).copy()
-            self.steps[index] = tensor.quantization.scales[:, None]
-        for product in own:
-            self._input_sizes[product.weights[0]] = self._input_size(product)
-        for index in {product.bias for product in own} - {ABSENT}:
-            self.values[index] = self.draft.biases[index].astype(np.float32)
-        return bool(own)
-
-    def _input_size(self, product: Product) -> Array:
-        """The RMS of what each column multiplies, so that training is alike in any units."""
-        survey, depth = self.draft.survey, self.main.tensors[product.weights[0]].shape[1]
-        if (moments := survey.moments.get(product.output)) is not None:
-            powers = np.diag(moments)[:depth] / moments[-1, -1]
-        else:
-            powers = np.mean(np.square(survey.values.get(product.source, 1.0)))
-        least = max(float(np.median(powers)), self.main.tensors[product.source].scale ** 2)
-        return np.asarray(np.sqrt(np.maximum(powers, least)), np.float32)
-
-    def rounded(self, indices: Sequence[int]) -> Array:
-        """Their values as the integer model would have them, stacked."""
-        arrays = [
-            np.rint(self.values[i] / self.steps[i]) * self.steps[i]
-            if i in self.steps
-            else self.values[i]
-            for i in indices
-        ]
-        return np.concatenate(arrays)
-
-    def learn(self, indices: Sequence[int], stacked: Array) -> None:
-        """Add a gradient of what `rounded` gave. It passes straight through the rounding."""
-        flat = stacked.ravel()
-        for index in indices:
-            own, flat = np.split(flat, [self.values[index].size])
-            shaped = own.reshape(self.values[index].shape)
-            self.gradients[index] = self.gradients.get(index, 0) + shaped
-
-    def move(self, index: int, change: Array) -> None:
-        """Weights stay within the range of their scales."""
-        self.values[index] += change / self._input_sizes.get(index, 1.0)
-        if index in self.steps:
-            limit = LARGEST_WEIGHT * self.steps[index]
-            np.clip(self.values[index], -limit, limit, out=self.values[index])
-
-    def to_draft(self) -> Draft:
-        """The integer model with the present values."""
-        draft = self.draft.copy()
-        for index in self.steps:
-            draft.set_values(index, self.values[index])
-        for product in draft.products:
-            if product.bias in self.values:
-                draft.set_bias(product, self.values[product.bias].copy())
-        return draft
-
-
 def forward_of(op: Operator, parameters: Parameters) -> tuple[list[int], Forward] | None:
     """The tensors that it takes, and its function; None if gradients cannot pass through it."""
     main, kind = parameters.main, op.kind
     fused = op.options.get("fused_activation_function", "NONE")
     if kind in (LSTM, gru.KIND):
-        has_attention = kind == gru.KIND and {*op.inputs[gru.ATTENTION :]} - {ABSENT}
-        if has_attention or not parameters.enlist(op):
+        if has_attention(op) or not parameters.enlist(op):
             return None
         return op.inputs[:1], _recurrent(op, parameters)
     if fused != "NONE" and fused not in _ACTIVATIONS:
@@ -181,16 +104,12 @@ def _recurrent(op: Operator, parameters: Parameters) -> Forward:
 
     def forward(xs: list[Array]) -> tuple[list[Array], Backward]:
         def to_samples(array: Array) -> Array:
-            return np.moveaxis(
-                array.reshape(len(array), len(xs[0]), -1, array.shape[2]), 0, time_axis
-            )
+            apart = array.reshape(len(array), len(xs[0]), -1, array.shape[2])
+            return np.moveaxis(apart, 0, time_axis)
 
         W, R, b = map(parameters.rounded, own)
-        W, R, b = (
-            W.reshape(-1, units, W.shape[1]),
-            R.reshape(-1, units, units),
-            b.reshape(-1, units),
-        )
+        W, R = W.reshape(-1, units, W.shape[1]), R.reshape(-1, units, units)
+        b = b.reshape(-1, units)
         cell: rnn.LSTM | rnn.GRU
         if op.kind == LSTM:
             cell = rnn.LSTM(W, R, b, op.options.get("cell_clip", 0.0), grids=grids)

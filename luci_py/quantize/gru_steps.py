@@ -32,7 +32,8 @@ def expand_grus(graph: Graph, forgetful: Collection[int]) -> Graph:
     replaced: set[Operator] = set()
     for op in operators:
         if op.kind != gru.KIND:
-            main.operators += [op] * (op not in replaced)
+            if op not in replaced:
+                main.operators.append(op)
             continue
         steps = _Steps(graph, op)
         states = steps.run(None if op.outputs[0] in forgetful else start)
@@ -146,13 +147,11 @@ class _Steps:
                 half = self.pointwise("MUL", matrices[1][1], reset, recurrent_half(1, h))
             else:
                 half = recurrent_half(1, self.pointwise("MUL", _UNIT, reset, h))
-            new = self.pointwise(
-                "TANH", _UNIT, self.pointwise("ADD", GATE_SCALE, to_candidate, half)
-            )
+            total = self.pointwise("ADD", GATE_SCALE, to_candidate, half)
+            new = self.pointwise("TANH", _UNIT, total)
             difference = self.pointwise("SUB", 2 * _UNIT, h, new)
-            h = self.pointwise(
-                "ADD", _UNIT, new, self.pointwise("MUL", 2 * _UNIT, update, difference)
-            )
+            kept = self.pointwise("MUL", 2 * _UNIT, update, difference)
+            h = self.pointwise("ADD", _UNIT, new, kept)
             states.append(h)
         if start is not None:
             self.main.operators.append(Operator("ASSIGN_VARIABLE", [handle, h], []))

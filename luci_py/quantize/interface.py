@@ -1,4 +1,4 @@
-"""Gives a freshly quantized graph the inputs and outputs of the model that it replaces."""
+"""A repaired model's inputs and outputs, which firmware depends on."""
 
 from __future__ import annotations
 
@@ -71,3 +71,21 @@ def _conversions(main: Subgraph, path: list[int]) -> list[Operator]:
         else Operator("QUANTIZE", [a], [b])
         for a, b in pairwise(path)
     ]
+
+
+def interface_notes(old: Graph, new: Graph) -> list[str]:
+    """A line for each input or output whose raw values now mean something else."""
+
+    def grid(tensor: Tensor) -> str:
+        return f"scale {tensor.scale:.9g} and zero point {tensor.zero_point}"
+
+    notes = []
+    for side in ("inputs", "outputs"):
+        tensors = ([g.main.tensors[i] for i in getattr(g.main, side)] for g in (old, new))
+        notes += [
+            f"{side[:-1].capitalize()} {n} now has {grid(b)}, in place of {grid(a)}. Firmware that "
+            "holds the old numbers must be updated."
+            for n, (a, b) in enumerate(zip(*tensors, strict=True))
+            if grid(a) != grid(b)
+        ]
+    return notes

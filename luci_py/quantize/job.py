@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from luci_py.errors import InputError
 from luci_py.formats import ModelSource, read_model
-from luci_py.formats.atomic import write_atomically
+from luci_py.formats.atomic import refuse_overwriting, write_atomically
 from luci_py.graph import Graph
 from luci_py.limits import Limits
 from luci_py.quantize.training import FineTuning
@@ -17,6 +19,20 @@ from luci_py.validate import Report, validate
 from luci_py.validate.runner import Routine
 from luci_py.validate.samples import Samples, resolve_feedback
 from luci_py.validate.validation import Progress
+
+
+def require_new_file(output: str | os.PathLike[str] | None, *sources: object) -> None:
+    """Stop before the work if `output` has no folder, or is a file that it is made from."""
+    if output is None:
+        return
+    with contextlib.suppress(OSError):
+        if Path(output).is_dir():
+            raise InputError(f"the output {output} is a folder; name a file, such as model.tflite")
+        if not (folder := Path(output).parent).is_dir():
+            raise InputError(f"cannot write {output}: there is no folder {folder}")
+    for source in sources:
+        items = source if isinstance(source, list | tuple) else [source]
+        refuse_overwriting(output, *(item for item in items if isinstance(item, str | os.PathLike)))
 
 
 def as_graph(model: ModelSource | Graph, limits: Limits) -> Graph:

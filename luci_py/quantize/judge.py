@@ -6,13 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from luci_py.errors import InputError
 from luci_py.graph import Array, Graph
 from luci_py.validate.runner import Routine, Runner
 from luci_py.validate.samples import Samples
 from luci_py.validate.scoring import Score, Task, decibels
 
-LEAST_SAMPLES = 8
 _COMPILE_WORK = 4e6
 """Compiling one operator takes about as long as this many multiply-accumulates."""
 
@@ -85,43 +83,3 @@ class Judge:
 def work_per_sample(runner: Runner) -> int:
     """In multiply-accumulates or their like."""
     return max(1, sum(runner.session.machine.work) * runner.routine.steps)
-
-
-def require_usable(samples: Samples, origin: str, least: int = LEAST_SAMPLES) -> None:
-    """Refuse data from which no range can be learnt."""
-    if len(samples) < least:
-        raise InputError(
-            f"{origin}: too few calibration samples: {len(samples)}, where it takes at least "
-            f"{least}; give a few hundred that are like the device's data"
-        )
-    for array, tensor in zip(samples.arrays, samples.tensors, strict=True):
-        if not np.isfinite(array).all():
-            raise InputError(
-                f"{origin}: the calibration samples for {tensor.name[:80]!r} hold a NaN or an "
-                "infinity; remove those samples"
-            )
-    if all((array == array[:1]).all() for array in samples.arrays):
-        raise InputError(
-            f"{origin}: the calibration samples are constant: all {len(samples)} are the same, so "
-            "they show no ranges; give a few hundred that are like the device's data"
-        )
-
-
-def constant_input_notes(samples: Samples) -> list[str]:
-    """A line for each input that never changes, while others do."""
-    return [
-        f"The input {tensor.name[:80]!r} is the same in every sample, so the ranges may not hold "
-        "other values of it. If it is state, give --feedback with --steps or --stream."
-        for array, tensor in zip(samples.arrays, samples.tensors, strict=True)
-        if tensor.dtype == "float32" and (array == array[:1]).all()
-    ]
-
-
-def split(samples: Samples, seed: int, in_order: bool) -> tuple[Samples, Samples]:
-    """Samples to fit on, and the quarter of them that is held out; the last ones if `in_order`."""
-    if not (isinstance(seed, int) and seed >= 0):
-        raise InputError(f"expected seed to be a whole number from 0 up, but got {seed!r}")
-    count = len(samples)
-    rows = np.arange(count) if in_order else np.random.default_rng(seed).permutation(count)
-    cut = count - count // 4
-    return samples.take(np.sort(rows[:cut])), samples.take(np.sort(rows[cut:]))

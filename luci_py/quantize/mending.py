@@ -6,10 +6,11 @@ import math
 
 import numpy as np
 
-from luci_py.graph import Graph, Tensor
+from luci_py.graph import Graph
 from luci_py.ops import lstm_operands as lstm
 from luci_py.quantize.draft import Draft
 from luci_py.quantize.judge import Judge
+from luci_py.quantize.rounding import LARGEST_WEIGHT
 from luci_py.quantize.rules import Group, fixed_output
 from luci_py.quantize.tuning import Search
 from luci_py.validate import Finding
@@ -35,7 +36,7 @@ def mend(finding: Finding, draft: Draft, shadow: Graph, judge: Judge) -> tuple[D
         old, new = (math.log2(d.graph.main.tensors[index].scale) for d in (draft, search.draft))
         message = f"gave {name} the scale 2^{new:.3g}, from 2^{old:.3g}"
         message += f", and the clip {clip:g}, from {old_clip:g}" * (clip != old_clip)
-    elif any(index in product.weights for product in draft.products):
+    elif index in draft.users:
         search.tame(index, anew=True)
         message = _weights_change(search.draft, index, name)
     elif users := [product for product in draft.products if product.bias == index]:
@@ -64,7 +65,7 @@ def _mend_range(search: Search, group: Group) -> None:
 def _weights_change(draft: Draft, index: int, name: str) -> str:
     tensor, ideal = draft.graph.main.tensors[index], np.abs(draft.ideal[index])
     assert tensor.quantization is not None
-    limit = 127 * float(tensor.quantization.scales.max())
+    limit = LARGEST_WEIGHT * float(tensor.quantization.scales.max())
     if clipped := int((ideal > 1.01 * limit).sum()):
         largest = np.abs(real_data(tensor)).max()
         return f"clipped {clipped} of {name} from {ideal.max():.3g} to {largest:.3g}"
@@ -75,34 +76,8 @@ def _range_change(old: Draft, new: Draft, group: Group, index: int, name: str) -
     before, after = (grid_of(d.graph.main.tensors[index]) for d in (old, new))
     if before is None or after is None:
         return f"gave {name} one scale"
-    if (
-        len(
-            {
-                (t.scale, t.zero_point)
-                for t in map(old.graph.main.tensors.__getitem__, group.members)
-            }
-        )
-        > 1
-    ):
-        return (
-            f"gave {name} and the tensors that share its raw values one range, {span(after.range)}"
-        )
+    members = (old.graph.main.tensors[i] for i in group.members)
+    if len({(tensor.scale, tensor.zero_point) for tensor in members}) > 1:
+        shared = span(after.range)
+        return f"gave {name} and the tensors that share its raw values one range, {shared}"
     return f"changed the range of {name} from ({span(before.range)}) to ({span(after.range)})"
-
-
-def interface_notes(old: Graph, new: Graph) -> list[str]:
-    """A line for each input or output whose raw values now mean something else."""
-
-    def grid(tensor: Tensor) -> str:
-        return f"scale {tensor.scale:.9g} and zero point {tensor.zero_point}"
-
-    notes = []
-    for side in ("inputs", "outputs"):
-        tensors = ([g.main.tensors[i] for i in getattr(g.main, side)] for g in (old, new))
-        notes += [
-            f"{side[:-1].capitalize()} {n} now has {grid(b)}, in place of {grid(a)}. Firmware that "
-            "holds the old numbers must be updated."
-            for n, (a, b) in enumerate(zip(*tensors, strict=True))
-            if grid(a) != grid(b)
-        ]
-    return notes

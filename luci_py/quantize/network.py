@@ -12,7 +12,8 @@ import numpy as np
 
 from luci_py.graph import ABSENT, Array, Operator
 from luci_py.quantize.draft import Draft
-from luci_py.quantize.gradients import Backward, Forward, Parameters, forward_of
+from luci_py.quantize.gradients import Backward, Forward, forward_of
+from luci_py.quantize.parameters import Parameters
 from luci_py.quantize.rules import is_real
 from luci_py.validate.grids import grid_of
 
@@ -29,7 +30,8 @@ class Network:
         wanted, blocked = {*outputs}, set[int]()
         for op in reversed(main.operators):
             if wanted.isdisjoint(op.outputs):
-                blocked.update(op.inputs if not blocked.isdisjoint(op.outputs) else ())
+                if not blocked.isdisjoint(op.outputs):
+                    blocked.update(op.inputs)
                 continue
             found = forward_of(op, self.parameters) if blocked.isdisjoint(op.outputs) else None
             if found is None:

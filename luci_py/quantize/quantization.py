@@ -4,90 +4,28 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from luci_py.errors import InputError
 from luci_py.formats import ModelSource
-from luci_py.graph import ABSENT, Graph
+from luci_py.graph import Graph
 from luci_py.limits import DEFAULT_LIMITS, Limits
-from luci_py.ops import gru_operands as gru
 from luci_py.quantize import job
-from luci_py.quantize.conversion import first_draft, require_integer_forms
-from luci_py.quantize.draft import Draft
-from luci_py.quantize.finishing import file_content, pruned, require_new_file
-from luci_py.quantize.gru_steps import expand_grus
-from luci_py.quantize.judge import LEAST_SAMPLES, Judge, constant_input_notes, require_usable, split
+from luci_py.quantize.calibration import LEAST_SAMPLES, constant_input_notes, require_usable, split
+from luci_py.quantize.finishing import file_content
+from luci_py.quantize.float_model import FloatModel
+from luci_py.quantize.judge import Judge
 from luci_py.quantize.results import Result, change_between
-from luci_py.quantize.survey import take_survey
 from luci_py.quantize.training import FineTuning, fine_tune
-from luci_py.quantize.tuning import Search, search_judge
-from luci_py.quantize.unrolling import unroll_loops
-from luci_py.recognize.fusion import fuse_resolved
 from luci_py.validate.runner import Routine
-from luci_py.validate.samples import Samples, load_samples
-from luci_py.validate.scoring import Task, find_task
-from luci_py.validate.shadow import LSTM, is_quantized
+from luci_py.validate.samples import load_samples
+from luci_py.validate.scoring import find_task
 from luci_py.validate.tracing import open_model
 from luci_py.validate.validation import Progress
 from luci_py.validate.verdict import Thresholds
-from luci_py.validate.wording import sentence
 
 TYPES = {"int8": "int8", "int16x8": "int16"}
 """By name, the type of the activations."""
-
-_KEEPS_STATE = (
-    "A fused {kind} keeps its state from one invoke to the next, where the float model began each "
-    "from zeros. Reset before each sample: MicroInterpreter::Reset() in TFLite Micro, "
-    "reset_all_variables() in LiteRT, NAME_init() in an export."
-)
-
-
-@dataclass(frozen=True, eq=False)
-class FloatModel:
-    """A resolved float graph with its loops fused, all of which has an integer form."""
-
-    graph: Graph
-    forgetful: frozenset[int]
-    """The outputs of the fused layers that stand for loops which began each invoke from zeros."""
-    unfused: list[str]
-    """Why each of the other loops was not recognised."""
-
-    @classmethod
-    def of(cls, resolved: Graph, limits: Limits) -> FloatModel:
-        """Refuses a graph that cannot be quantized."""
-        _require_float(resolved)
-        fusion = fuse_resolved(resolved, limits)
-        graph = unroll_loops(fusion.graph, limits)
-        require_integer_forms(graph)
-        loops = {layer.op_index for layer in fusion.layers if not layer.was_stateful}
-        fused = (op for op in graph.main.operators if op.kind in (LSTM, gru.KIND))
-        forgetful = frozenset(op.outputs[0] for op in fused if op.sources[0] in loops)
-        return cls(graph, forgetful, fusion.notes)
-
-    def search(self, dtype: str, samples: Samples, task: Task, routine: Routine) -> Search:
-        """One that starts from ranges that hold all the samples."""
-        survey = take_survey(self.graph, samples, routine)
-        draft = first_draft(self.graph, survey, dtype, job.fed_back(self.graph, routine))
-        return Search(draft, search_judge(self.graph, samples, task, routine))
-
-    def finish(self, draft: Draft, fused_gru: bool) -> Graph:
-        """The graph of the file."""
-        return pruned(draft.graph if fused_gru else expand_grus(draft.graph, self.forgetful))
-
-    def notes(self, dtype: str, fused_gru: bool) -> list[str]:
-        """What the firmware has to know."""
-        operators = self.graph.main.operators
-        kinds = {op.kind for op in operators}
-        changed = {op.kind for op in operators if not self.forgetful.isdisjoint(op.outputs)}
-        notes = [f"{sentence(why)}. Its steps are quantized one by one." for why in self.unfused]
-        notes += [_KEEPS_STATE.format(kind="LSTM")] * (LSTM in changed)
-        if fused_gru and gru.KIND in kinds:
-            notes += [_KEEPS_STATE.format(kind="GRU")] * (gru.KIND in changed)
-            notes.append(f"Only luci-py and its exports run the operator {gru.KIND}.")
-        if dtype == "int16" and LSTM in kinds:
-            notes.append("TFLite Micro runs a 16x8 LSTM, but LiteRT does not.")
-        return notes
 
 
 def quantize(
@@ -116,7 +54,7 @@ def quantize(
         raise InputError(f"expected types to be {' or '.join(TYPES)}, but got {types!r}")
     thresholds = {"max_accuracy_drop": max_accuracy_drop, "min_sqnr": min_sqnr}
     Thresholds(**thresholds)
-    require_new_file(output, model, data)
+    job.require_new_file(output, model, data)
     original = job.as_graph(model, limits)
     source = FloatModel.of(open_model(original, Routine(limits=limits)), limits)
     routine = job.routine_for(source.graph, stream, steps, feedback, limits)
@@ -147,16 +85,3 @@ def quantize(
     content = file_content(source.finish(draft, fused_gru), output)
     report = job.Examiner(original, judged, routine, thresholds, progress).deliver(content, output)
     return Result(content, report, changes, notes)
-
-
-def _require_float(graph: Graph) -> None:
-    main = graph.main
-    used = [i for op in main.operators for i in (*op.inputs, *op.outputs) if i != ABSENT]
-    for tensor in (main.tensors[i] for i in used):
-        if is_quantized(tensor):
-            raise InputError(
-                f"{graph.origin} is already quantized: its tensor {tensor.name[:80]!r} is "
-                f"{tensor.dtype}; give the float model, or mend this one with `luci repair`"
-            )
-    if all(main.tensors[i].dtype != "float32" for i in used):
-        raise InputError(f"{graph.origin} computes nothing in float32, so there is nothing to do")

@@ -13,12 +13,13 @@ from luci_py.graph import Graph
 from luci_py.limits import DEFAULT_LIMITS, Limits
 from luci_py.ops import gru_operands as gru
 from luci_py.quantize import job
+from luci_py.quantize.calibration import LEAST_SAMPLES, require_usable, split
 from luci_py.quantize.draft import Draft
-from luci_py.quantize.finishing import file_content, format_of, require_new_file
-from luci_py.quantize.interface import with_interface_of
-from luci_py.quantize.judge import LEAST_SAMPLES, Judge, require_usable, split
-from luci_py.quantize.mending import interface_notes, mend
-from luci_py.quantize.quantization import FloatModel
+from luci_py.quantize.finishing import file_content, format_of
+from luci_py.quantize.float_model import FloatModel
+from luci_py.quantize.interface import interface_notes, with_interface_of
+from luci_py.quantize.judge import Judge
+from luci_py.quantize.mending import mend
 from luci_py.quantize.results import Change, Result, change_between
 from luci_py.quantize.survey import take_survey
 from luci_py.quantize.training import FineTuning, fine_tune
@@ -59,7 +60,7 @@ def repair(
     Changes are fitted on three quarters of `data`, and kept only if they gain on the rest. If none
     does, the result is the model as it was. The other options are as for `quantize`.
     """
-    require_new_file(output, model, twin, data)
+    job.require_new_file(output, model, twin, data)
     original, floats = job.as_graph(model, limits), job.as_graph(twin, limits)
     graph = open_model(original, Routine(limits=limits))
     if not any(

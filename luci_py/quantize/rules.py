@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from luci_py.graph import ABSENT, Operator, Quantization, Subgraph, Tensor
@@ -44,6 +44,7 @@ _FILTERS = {
     "TRANSPOSE_CONV": (2, 3, 0),
 }
 """The positions of the input and the bias, and the filter's axis of output channels."""
+_MOST_OPERANDS = 24
 RECURRENT = (LSTM, gru.KIND)
 HAS_INTEGER_FORM = ONE_SCALE | _RESCALING | {*_FIXED_OUTPUTS, *_FILTERS, *RECURRENT}
 ONLY_INT8 = _kinds(
@@ -83,6 +84,11 @@ def is_real(tensor: Tensor) -> bool:
     return tensor.dtype == "float32" or is_quantized(tensor)
 
 
+def is_symmetric(tensor: Tensor) -> bool:
+    """Whether it is quantized, with zero points of 0."""
+    return tensor.quantization is not None and not tensor.quantization.zero_points.any()
+
+
 @dataclass(frozen=True)
 class Product:
     """A sum of matrix products and a bias. Each field is a tensor's index."""
@@ -99,7 +105,8 @@ class Product:
 
 def products(main: Subgraph, op: Operator) -> list[Product]:
     """Those of `op`. A gate of an LSTM is one, with input weights and recurrent weights."""
-    operands, output = [*op.inputs, *[ABSENT] * 24], op.outputs[0] if op.outputs else ABSENT
+    operands = [*op.inputs, *[ABSENT] * _MOST_OPERANDS]
+    output = op.outputs[0] if op.outputs else ABSENT
     found = []
     if op.kind in _FILTERS:
         source, bias, axis = _FILTERS[op.kind]
@@ -120,6 +127,22 @@ def products(main: Subgraph, op: Operator) -> list[Product]:
     return found if all(tensor.data is not None for tensor in constants) else []
 
 
+def products_by(
+    found: Iterable[Product], keys: Callable[[Product], Iterable[int]]
+) -> dict[int, list[Product]]:
+    """An index, in which each product stands under each of its `keys`."""
+    index: dict[int, list[Product]] = {}
+    for product in found:
+        for key in keys(product):
+            index.setdefault(key, []).append(product)
+    return index
+
+
+def has_attention(op: Operator) -> bool:
+    """Whether it is an AUGRU."""
+    return op.kind == gru.KIND and any(i != ABSENT for i in op.inputs[gru.ATTENTION :])
+
+
 def has_weights(op: Operator) -> bool:
     """Whether `op` is of a kind that has products."""
     return op.kind in _FILTERS or op.kind in RECURRENT
@@ -131,7 +154,7 @@ def is_plain_lstm(op: Operator) -> bool:
     return present == {*range(9), *lstm.BIASES, lstm.HIDDEN_STATE, lstm.CELL_STATE}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Group:
     """Tensors that must share one quantization."""
 

@@ -25,10 +25,15 @@ _TRIAL_WORK = 3e8
 _SEARCH_WORK = 4e10
 """Multiply-accumulates for one trial and for all, so that the result is the same everywhere."""
 _TAILS = (1e-4, 1e-3, 1e-2)
+_MOST_CLIPS = 8
+_PULL, _MOST_PULLS = 0.8, 6
+"""The factor by which an end of a range is pulled in, and how often."""
 _BROKEN_DB = 12.0
 """Below this, small changes show no gain, so drastic ones are tried on the inputs."""
 _OUTLIER = 2.0
 """A range this many times that of nearly all its values is stretched by the rest."""
+_CELL_RANK = 1.5
+"""The stretch that a cell counts as having, for the order of the trials."""
 
 
 def search_judge(twin: Graph, samples: Samples, task: Task, routine: Routine) -> Judge:
@@ -61,16 +66,18 @@ class Search:
     def tune(self, frozen: Collection[int] = (), progress: Progress | None = None) -> Draft:
         """Go over every choice, the most stretched first. `frozen` tensors keep their range."""
         draft, tensors = self.draft, self.draft.graph.main.tensors
-        weights = dict.fromkeys(i for product in draft.products for i in product.weights)
         groups = [
             group
             for group in draft.free_groups
             if tensors[group.members[0]].itemsize == 1 and not {*group.members} & {*frozen}
         ]
         ranked: list[tuple[float, Callable[[], object]]] = [
-            *((_stretch(draft, i), partial(self.tame, i)) for i in weights),
+            *((_stretch(draft, i), partial(self.tame, i)) for i in draft.users),
             *((_group_stretch(draft, g), partial(self.narrow, g)) for g in groups),
-            *((1.5, partial(self.fit_cell, op.inputs[lstm.CELL_STATE])) for op in draft.lstms),
+            *(
+                (_CELL_RANK, partial(self.fit_cell, op.inputs[lstm.CELL_STATE]))
+                for op in draft.lstms
+            ),
         ]
         moves = [self.compensate, *(move for _, move in sorted(ranked, key=lambda m: -m[0]))]
         end = self.judge.spent + _SEARCH_WORK
@@ -93,14 +100,15 @@ class Search:
         largest, stretch = float(np.abs(self.draft.ideal[index]).max()), _stretch(self.draft, index)
         limits = [math.inf] * anew
         if stretch > _OUTLIER:
-            limits += [*largest / np.geomspace(1, stretch, min(2 + int(math.log2(stretch)), 9))[1:]]
+            count = min(1 + int(math.log2(stretch)), _MOST_CLIPS)
+            limits += [*largest / np.geomspace(1, stretch, count + 1)[1:]]
 
         def candidates() -> Iterator[Draft]:
             for limit in limits:
                 draft = self.draft.copy().set_weights(index, limit)
                 if anew:
                     yield draft.copy()
-                yield draft.compensate(next(p for p in draft.products if index in p.weights))
+                yield draft.compensate(draft.users[index][0])
 
         self.offer(candidates())
 
@@ -117,8 +125,8 @@ class Search:
         self.offer([whole] * is_new + [self.draft.copy().set_range(group, *cut) for cut in cuts])
         if not is_input and self.measure.sqnr_db < _BROKEN_DB:
             return  # Muffling a broken model lowers its error too, but mends nothing.
-        for factors in ((0.8, 1.0), (1.0, 0.8)):
-            for _ in range(6):
+        for factors in ((_PULL, 1.0), (1.0, _PULL)):
+            for _ in range(_MOST_PULLS):
                 grid = _grid(self.draft, group)
                 low, high = grid.low * factors[0], grid.high * factors[1]
                 if high - low > 0.97 * (grid.high - grid.low):

@@ -8,10 +8,10 @@ from luci_py.formats import read_model, serialize
 from luci_py.limits import DEFAULT_LIMITS
 from luci_py.quantize import FineTuning, quantize, repair
 from luci_py.quantize.conversion import first_draft
-from luci_py.quantize.loader import Loader
+from luci_py.quantize.float_model import FloatModel
 from luci_py.quantize.network import Network
-from luci_py.quantize.quantization import FloatModel
 from luci_py.quantize.survey import take_survey
+from luci_py.quantize.training import Loader
 from luci_py.validate.runner import Routine, Runner
 from luci_py.validate.samples import load_samples
 from luci_py.validate.tracing import open_model

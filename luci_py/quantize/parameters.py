@@ -1,0 +1,87 @@
+"""The weights and biases of a draft while they are trained."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from luci_py.graph import ABSENT, Array, Operator
+from luci_py.quantize.draft import Draft
+from luci_py.quantize.rounding import LARGEST_WEIGHT
+from luci_py.quantize.rules import Product, is_symmetric, products_by
+from luci_py.validate.shadow import real_data
+
+
+class Parameters:
+    """The real values of the weights and biases that are being trained, by tensor index."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft, self.main = draft, draft.graph.main
+        self.values: dict[int, Array] = {}
+        self.steps: dict[int, Array] = {}
+        """Of the weights; a bias is fine enough to go unrounded."""
+        self.gradients: dict[int, Array] = {}
+        self._input_sizes: dict[int, Array] = {}
+        self._products = products_by(draft.products, lambda product: [product.output])
+
+    def enlist(self, op: Operator) -> bool:
+        """Train those of `op`, if they are of a kind that can be."""
+        own = self._products.get(op.outputs[0], [])
+        weights = {i: self.main.tensors[i] for product in own for i in product.weights}
+        if not all(map(is_symmetric, weights.values())):
+            return False
+        for index, tensor in weights.items():
+            assert tensor.quantization is not None
+            self.values[index] = real_data(tensor).copy()
+            self.steps[index] = tensor.quantization.scales[:, None]
+        for product in own:
+            self._input_sizes[product.weights[0]] = self._input_size(product)
+        for index in {product.bias for product in own} - {ABSENT}:
+            self.values[index] = self.draft.biases[index].astype(np.float32)
+        return bool(own)
+
+    def _input_size(self, product: Product) -> Array:
+        """The RMS of what each column multiplies, so that training is alike in any units."""
+        survey, depth = self.draft.survey, self.main.tensors[product.weights[0]].shape[1]
+        if (moments := survey.moments.get(product.output)) is not None:
+            powers = np.diag(moments)[:depth] / moments[-1, -1]
+        else:
+            powers = np.mean(np.square(survey.values.get(product.source, 1.0)))
+        least = max(float(np.median(powers)), self.main.tensors[product.source].scale ** 2)
+        return np.asarray(np.sqrt(np.maximum(powers, least)), np.float32)
+
+    def rounded(self, indices: Sequence[int]) -> Array:
+        """Their values as the integer model would have them, stacked."""
+        arrays = [
+            np.rint(self.values[i] / self.steps[i]) * self.steps[i]
+            if i in self.steps
+            else self.values[i]
+            for i in indices
+        ]
+        return np.concatenate(arrays)
+
+    def learn(self, indices: Sequence[int], stacked: Array) -> None:
+        """Add a gradient of what `rounded` gave. It passes straight through the rounding."""
+        flat = stacked.ravel()
+        for index in indices:
+            own, flat = np.split(flat, [self.values[index].size])
+            shaped = own.reshape(self.values[index].shape)
+            self.gradients[index] = self.gradients.get(index, 0) + shaped
+
+    def move(self, index: int, change: Array) -> None:
+        """Weights stay within the range of their scales."""
+        self.values[index] += change / self._input_sizes.get(index, 1.0)
+        if index in self.steps:
+            limit = LARGEST_WEIGHT * self.steps[index]
+            np.clip(self.values[index], -limit, limit, out=self.values[index])
+
+    def to_draft(self) -> Draft:
+        """The integer model with the present values."""
+        draft = self.draft.copy()
+        for index in self.steps:
+            draft.set_values(index, self.values[index])
+        for product in draft.products:
+            if product.bias in self.values:
+                draft.set_bias(product, self.values[product.bias].copy())
+        return draft
