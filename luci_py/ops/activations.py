@@ -9,8 +9,10 @@ import numpy as np
 from luci_py.ops import q31
 from luci_py.ops.node import Lowering
 from luci_py.ops.pointwise import (
+    ACTIVATION_TYPES,
     check_requantization,
     check_zero_points,
+    emit_map,
     require_output_quantization,
     same_type_and_shape,
     touch_items,
@@ -23,18 +25,15 @@ from luci_py.ops.scaling import (
     split_multiplier,
 )
 from luci_py.ops.tables import emit_real_table, emit_table, every_step
-from luci_py.ops.unary import emit_float_unary
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.native import Struct
 
-_TYPES = "float32 int8 uint8 int16"
 
-
-def emit_rectifier(
+def _emit_rectifier(
     node: Lowering,
     above: float,
     below: float,
-    zero_points: tuple[int, int],
+    output_zero_point: int,
     bounds: tuple[int, int],
     mirrored: bool = False,
 ) -> None:
@@ -43,32 +42,30 @@ def emit_rectifier(
     Ties round upward, so it matters whether a negative factor turns the product over or, if
     `mirrored`, the step.
     """
-    source, output = node.input(), node.output()
+    source = node.input()
     multiplier, below_multiplier = split_multiplier(above), split_multiplier(abs(below))
     signs = (-1, 1) if mirrored else (1, -1 if below < 0 else 1)
     if source.itemsize == 1:
         steps = every_step(source)
         lower = q31.scale(steps * signs[0], below_multiplier) * signs[1]
         scaled = np.where(steps >= 0, q31.scale(steps, multiplier), lower)
-        emit_table(node, np.clip(scaled + zero_points[1], *bounds))
+        emit_table(node, np.clip(scaled + output_zero_point, *bounds))
         return
-    node.emit(
+    emit_map(
+        node,
         "rectify_s16",
-        input=node.ref(source),
-        output=node.ref(output),
-        count=output.size,
-        zero_point=zero_points[0],
-        to=(multiplier, zero_points[1], *bounds),
+        zero_point=source.zero_point,
+        to=(multiplier, output_zero_point, *bounds),
         below=below_multiplier,
         below_signs=signs,
     )
 
 
-@operator("RELU", "RELU_N1_TO_1", shapes=same_type_and_shape, types=_TYPES)
+@operator("RELU", "RELU_N1_TO_1", shapes=same_type_and_shape, types=ACTIVATION_TYPES)
 @operator(
     "RELU6",
     shapes=same_type_and_shape,
-    types=_TYPES,
+    types=ACTIVATION_TYPES,
     notes="int8 and int16 are clamped but not rescaled, as in TFLite Micro, so the output should "
     "have the input's scale.",
 )
@@ -76,34 +73,34 @@ def _lower_relu(node: Lowering) -> None:
     source, output = node.input(), node.output()
     if source.dtype == "float32":
         low, high = real_bounds(node.kind)
-        emit_float_unary(node, "clip", low=low, high=high)
+        emit_map(node, "clip_f32", low=low, high=high)
         return
     if node.kind == "RELU6" and source.dtype != "uint8":
         output = source
     scale, zero_point = quantization_of(output)
     ratio = quantization_of(source)[0] / scale
-    emit_rectifier(
+    _emit_rectifier(
         node,
         ratio,
         ratio,
-        (node.input().zero_point, zero_point),
+        zero_point,
         quantized_bounds(node.kind, output),
     )
 
 
-@operator("LEAKY_RELU", shapes=same_type_and_shape, types=_TYPES)
+@operator("LEAKY_RELU", shapes=same_type_and_shape, types=ACTIVATION_TYPES)
 def _lower_leaky_relu(node: Lowering) -> None:
     alpha = float(node.option("alpha", 0.0))
     if node.input().dtype == "float32":
-        emit_float_unary(node, "leaky_relu", slope=alpha)
+        emit_map(node, "leaky_relu_f32", slope=alpha)
         return
     scale = quantization_of(node.input())[0]
     output_scale, zero_point = quantization_of(node.output())
-    emit_rectifier(
+    _emit_rectifier(
         node,
         scale / output_scale,
         scale * alpha / output_scale,
-        (node.input().zero_point, zero_point),
+        zero_point,
         quantized_bounds("NONE", node.output()),
     )
 
@@ -112,24 +109,25 @@ def _lower_leaky_relu(node: Lowering) -> None:
 def _lower_abs(node: Lowering) -> None:
     source, output = node.input(), node.output()
     if source.dtype == "float32":
-        emit_float_unary(node, "abs")
+        emit_map(node, "abs_f32")
         return
     if source.dtype == "int16" and source.quantization is None:
-        emit_rectifier(node, 1, -1, (0, 0), (0, 32767))
+        _emit_rectifier(node, 1, -1, 0, (0, 32767))
         return
     scale, zero_point = quantization_of(output)
     ratio = quantization_of(source)[0] / scale
-    emit_rectifier(
+    _emit_rectifier(
         node,
         ratio,
         -ratio,
-        (node.input().zero_point, zero_point),
+        zero_point,
         quantized_bounds("NONE", output),
         mirrored=True,
     )
 
 
 def _squash_table(node: Lowering) -> None:
+    """TFLite's int8 arithmetic: the argument is Q4.27, and saturates from 15 on."""
     steps = every_step(node.input())
     multiplier = split_multiplier(node.input().scale * 2**27, max_exponent=62)
     radius = (15 << 27) >> max(multiplier[1], 0)
@@ -142,7 +140,7 @@ def _squash_table(node: Lowering) -> None:
 
 
 def _squash_s16(node: Lowering) -> None:
-    source, output = node.input(), node.output()
+    source = node.input()
     scale, zero_point = quantization_of(source)
     if zero_point:
         node.unsupported(f"its int16 input {source.name!r} has zero point {zero_point}, not 0")
@@ -151,27 +149,27 @@ def _squash_s16(node: Lowering) -> None:
     for power in (-12, -11) if node.kind == "TANH" else (-12,):
         if abs(math.log2(scale) - power) < 1e-3:
             scale = 2.0**power
+    # The table's argument has scale 2^-12 / 3.
     multiplier, shift = scale * 4096 * 3, 0
     while multiplier <= 32767 / 2 and shift < 30:
         multiplier, shift = multiplier * 2, shift + 1
     if multiplier >= 65536:
         node.unsupported(f"its int16 input {source.name!r} has scale {scale:g}, which is above 5")
-    ends = {"input": node.ref(source), "output": node.ref(output), "count": output.size}
-    node.emit(f"{node.kind.lower()}_s16", multiplier=int(multiplier), shift=shift, **ends)
+    emit_map(node, f"{node.kind.lower()}_s16", multiplier=int(multiplier), shift=shift)
 
 
 @operator(
     "LOGISTIC",
     "TANH",
     shapes=same_type_and_shape,
-    types=_TYPES,
+    types=ACTIVATION_TYPES,
     notes="As in TFLite Micro, an int8 output always spans the function's range, whatever its "
     "scale says. An int16 output has scale 2^-15.",
 )
 def _lower_squash(node: Lowering) -> None:
     dtype = node.input().dtype
     if dtype == "float32":
-        emit_float_unary(node, node.kind.lower())
+        emit_map(node, f"{node.kind.lower()}_f32")
     elif dtype == "int8":
         _squash_table(node)
     elif dtype == "int16":

@@ -5,9 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from luci_py.ops.broadcasting import Operand, binary_shapes, emit_binary, grid, touch_grid
+from luci_py.ops.broadcasting import (
+    Operand,
+    binary_shapes,
+    emit_binary,
+    emit_chain,
+    touch_grid,
+)
 from luci_py.ops.node import Lowering
 from luci_py.ops.pointwise import (
+    NUMBER_TYPES,
     QUANTIZED,
     activation_of,
     check_requantization,
@@ -20,10 +27,13 @@ from luci_py.ops.registry import footprint, operator
 from luci_py.ops.scaling import real_bounds, split_multiplier
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.native import Struct, lib
-from luci_py.plan.steps import scratch
+from luci_py.plan.steps import Params
 
-_NUMBERS = "float32 int8 uint8 int16 int32 int64"
 _WRAPS = "int32 and int64 are plain numbers, and wrap around."
+
+
+def _integer_operation(name: str) -> Params:
+    return {"operation": getattr(lib, f"PAL_INTEGER_{name}")}
 
 
 def emit_plain(node: Lowering, operation: str, activation: str = "NONE") -> None:
@@ -35,24 +45,22 @@ def emit_plain(node: Lowering, operation: str, activation: str = "NONE") -> None
         return
     kernel = f"integer_{signed_suffix(output)}"
     if activation == "NONE":
-        emit_binary(node, kernel, a, b, operation=getattr(lib, f"PAL_INTEGER_{operation}"))
+        emit_binary(node, kernel, a, b, **_integer_operation(operation))
         return
-    clamps = [(name, x) for name, x in (("MAXIMUM", low), ("MINIMUM", high)) if math.isfinite(x)]
-    steps = [(operation, Operand.of(node, b))]
-    steps += [(name, Operand.holding(x, output.dtype)) for name, x in clamps]
-    value = Operand.of(node, a)
-    for position, (name, other) in enumerate(steps, 1):
-        result = node.ref(output) if position == len(steps) else scratch(output.nbytes)
-        code = getattr(lib, f"PAL_INTEGER_{name}")
-        node.emit(kernel, operation=code, grid=grid(value, other, result, output.shape))
-        value = Operand(result, output.shape, output.itemsize)
+    stages = [(kernel, Operand.of(node, b), _integer_operation(operation))]
+    stages += [
+        (kernel, Operand.holding(bound, output.dtype), _integer_operation(clamp))
+        for clamp, bound in (("MAXIMUM", low), ("MINIMUM", high))
+        if math.isfinite(bound)
+    ]
+    emit_chain(node, Operand.of(node, a), stages)
 
 
 @operator(
     "ADD",
     "SUB",
     shapes=binary_shapes,
-    types=_NUMBERS,
+    types=NUMBER_TYPES,
     notes=f"{_WRAPS} Their fused activation is applied, which TFLite Micro leaves out.",
 )
 def _lower_sum(node: Lowering) -> None:
@@ -79,7 +87,7 @@ def _lower_sum(node: Lowering) -> None:
     )
 
 
-def emit_product(node: Lowering, kernel: str, real: Callable[[float, float, float], float]) -> None:
+def emit_scaled(node: Lowering, kernel: str, real: Callable[[float, float, float], float]) -> None:
     """A kernel of `PalProductParams`, whose multiplier is `real` of the three scales."""
     a, b, output = node.input(0), node.input(1), node.output()
     scales, zero_points = zip(*map(signed_quantization, (a, b, output)), strict=True)
@@ -94,10 +102,10 @@ def emit_product(node: Lowering, kernel: str, real: Callable[[float, float, floa
     )
 
 
-@operator("MUL", shapes=binary_shapes, types=_NUMBERS, notes=_WRAPS)
+@operator("MUL", shapes=binary_shapes, types=NUMBER_TYPES, notes=_WRAPS)
 def _lower_mul(node: Lowering) -> None:
     if node.output().dtype in QUANTIZED:
-        emit_product(node, "mul", lambda a, b, output: a * b / output)
+        emit_scaled(node, "mul", lambda a, b, output: a * b / output)
     else:
         emit_plain(node, "MUL", activation_of(node))
 
@@ -106,7 +114,7 @@ def _lower_mul(node: Lowering) -> None:
     "MAXIMUM",
     "MINIMUM",
     shapes=binary_shapes,
-    types=_NUMBERS,
+    types=NUMBER_TYPES,
     notes="Compares raw values, as TFLite Micro does, so all three tensors should share one scale.",
 )
 @operator(
@@ -141,7 +149,7 @@ def _integer_footprint(f: Footprint, p: Struct) -> None:
 
 
 @footprint("mul_s8", "mul_s16")
-def product_footprint(f: Footprint, p: Struct) -> None:
+def scaled_footprint(f: Footprint, p: Struct) -> None:
     """Of a kernel that has two zero points, a requantization and a grid."""
     check_zero_points(f, f.item_bytes, p.a_zero_point, p.b_zero_point)
     check_requantization(f, p.output, f.item_bytes)
@@ -153,4 +161,4 @@ def _add_footprint(f: Footprint, p: Struct) -> None:
     f.multiplier(p.b_multiplier)
     f.require(max(p.b_multiplier.exponent, p.output.multiplier.exponent) <= 0)
     f.require(abs(p.a_sign) == abs(p.b_sign) == 1)
-    product_footprint(f, p)
+    scaled_footprint(f, p)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from luci_py.graph import Shape
-from luci_py.ops.binary import emit_plain, emit_product, product_footprint
+from luci_py.ops.binary import emit_plain, emit_scaled, scaled_footprint
 from luci_py.ops.broadcasting import binary_shapes, broadcast_shape, emit_binary, touch_grid
 from luci_py.ops.node import Lowering, Node
 from luci_py.ops.pointwise import (
+    ACTIVATION_TYPES,
     QUANTIZED,
     activation_of,
     check_requantization,
@@ -30,7 +31,7 @@ from luci_py.plan.native import Struct
 )
 def _lower_div(node: Lowering) -> None:
     if node.output().dtype in QUANTIZED:
-        emit_product(node, "div", lambda a, b, output: a / (b * output))
+        emit_scaled(node, "div", lambda a, b, output: a / (b * output))
     else:
         emit_plain(node, "DIV", activation_of(node))
 
@@ -66,7 +67,7 @@ def _prelu_shapes(node: Node) -> list[Shape]:
 @operator(
     "PRELU",
     shapes=_prelu_shapes,
-    types="float32 int8 uint8 int16",
+    types=ACTIVATION_TYPES,
     notes="The slopes have one scale. With int16 they are int8 or int16.",
 )
 def _lower_prelu(node: Lowering) -> None:
@@ -89,7 +90,7 @@ def _lower_prelu(node: Lowering) -> None:
 
 @footprint("div_s8")
 def _div_footprint(f: Footprint, p: Struct) -> None:
-    product_footprint(f, p)
+    scaled_footprint(f, p)
     f.work *= 8
 
 
@@ -98,7 +99,7 @@ def _squared_difference_footprint(f: Footprint, p: Struct) -> None:
     for multiplier in (p.a_multiplier, p.b_multiplier):
         f.multiplier(multiplier)
         f.require(multiplier.exponent <= 0)
-    product_footprint(f, p)
+    scaled_footprint(f, p)
 
 
 @footprint("prelu_s8_s8", "prelu_s8_s16", "prelu_s16_s16")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from luci_py.ops.pointwise import signed_input, signed_output
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.native import Struct, lib
 from luci_py.plan.steps import Params, Ref, constant, scratch
+
+UNCLAMPED = {"low": -math.inf, "high": math.inf}
+"""The parameters of a float kernel that has no fused activation."""
 
 
 class Operand(NamedTuple):
@@ -44,6 +48,10 @@ class Operand(NamedTuple):
         ]
 
 
+Stage: TypeAlias = tuple[str, Operand, Params]
+"""A binary kernel, its second operand and its other parameters."""
+
+
 def broadcast_shape(node: Operands, *tensors: Tensor) -> Shape:
     """The shape that all are broadcast to."""
     rank = max(len(tensor.shape) for tensor in tensors)
@@ -57,7 +65,7 @@ def broadcast_shape(node: Operands, *tensors: Tensor) -> Shape:
 
 def binary_shapes(node: Node) -> list[Shape]:
     """The shape rule of an operator whose two inputs and output have one type."""
-    if node.output().quantization and node.output().dtype == "float32" != node.input(1).dtype:
+    if node.output().quantization and node.output().dtype == "float32":
         # Old converters left such tensors marked as float, and LiteRT corrects the type.
         node.output().dtype = node.input(1).dtype
     for tensor in (node.input(1), node.output()):
@@ -95,6 +103,15 @@ def emit_binary(node: Lowering, kernel: str, a: Tensor, b: Tensor, /, **params: 
     operands = Operand.of(node, a), Operand.of(node, b)
     with signed_output(node) as output:
         node.emit(kernel, grid=grid(*operands, output, node.output().shape), **params)
+
+
+def emit_chain(node: Lowering, start: Operand, stages: Sequence[Stage]) -> None:
+    """Make the operator's output by taking `start` through binary kernels in turn."""
+    output, value = node.output(), start
+    for position, (kernel, other, params) in enumerate(stages, 1):
+        result = node.ref(output) if position == len(stages) else scratch(output.nbytes)
+        node.emit(kernel, grid=grid(value, other, result, output.shape), **params)
+        value = Operand(result, output.shape, output.itemsize)
 
 
 def touch_grid(

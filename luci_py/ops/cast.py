@@ -7,6 +7,7 @@ import numpy as np
 from luci_py.graph import Shape
 from luci_py.ops.compare import emit_against_zero
 from luci_py.ops.node import Lowering, Node
+from luci_py.ops.pointwise import emit_map
 from luci_py.ops.registry import ANY_TYPE, footprint, operator
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.native import Struct
@@ -28,23 +29,22 @@ def _cast_shapes(node: Node) -> list[Shape]:
 )
 def _lower_cast(node: Lowering) -> None:
     source, output = node.input(), node.output()
-    is_float = source.dtype == "float32", output.dtype == "float32"
-    if output.dtype == "bool" != source.dtype:
+    from_float, to_float = source.dtype == "float32", output.dtype == "float32"
+    if output.dtype == "bool" and source.dtype != "bool":
         emit_against_zero(node, "NOT_EQUAL")
         return
-    if is_float[0] == is_float[1] and source.itemsize == output.itemsize:
+    if from_float == to_float and source.itemsize == output.itemsize:
         node.alias(output, node.ref(source))
         return
-    ends = {"input": node.ref(source), "output": node.ref(output), "count": output.size}
-    if is_float[1] and source.dtype in _AS_DEQUANTIZE:
-        node.emit(f"dequantize_{_AS_DEQUANTIZE[source.dtype]}", scale=1.0, **ends)
+    if to_float and source.dtype in _AS_DEQUANTIZE:
+        emit_map(node, f"dequantize_{_AS_DEQUANTIZE[source.dtype]}", scale=1.0)
         return
-    node.emit(
-        "cast_from_float" if is_float[0] else "cast_to_float" if is_float[1] else "cast_integer",
+    emit_map(
+        node,
+        "cast_from_float" if from_float else "cast_to_float" if to_float else "cast_integer",
         input_bytes=source.itemsize,
         output_bytes=output.itemsize,
-        is_unsigned=np.dtype(output.dtype if is_float[0] else source.dtype).kind != "i",
-        **ends,
+        is_unsigned=np.dtype(output.dtype if from_float else source.dtype).kind != "i",
     )
 
 

@@ -8,6 +8,7 @@ from luci_py.ops.broadcasting import Operand, broadcast_shape, emit_binary, grid
 from luci_py.ops.copying import dense_strides, emit_copy
 from luci_py.ops.node import Lowering, Node
 from luci_py.ops.pointwise import (
+    NUMBER_TYPES,
     check_zero_points,
     same_type_and_shape,
     signed_quantization,
@@ -26,7 +27,6 @@ _OUTCOMES = {
     "GREATER": "GREATER",
     "GREATER_EQUAL": "GREATER EQUAL",
 }
-_NUMBERS = "float32 int8 uint8 int16 int32 int64"
 _INT16 = "int16 inputs share one scale and zero point, and are compared exactly."
 
 
@@ -40,9 +40,9 @@ def _compare_shapes(node: Node) -> list[Shape]:
     return [broadcast_shape(node, node.input(0), node.input(1))]
 
 
-@operator("EQUAL", "NOT_EQUAL", shapes=_compare_shapes, types=f"{_NUMBERS} bool", notes=_INT16)
-@operator("LESS", "LESS_EQUAL", shapes=_compare_shapes, types=_NUMBERS, notes=_INT16)
-@operator("GREATER", "GREATER_EQUAL", shapes=_compare_shapes, types=_NUMBERS, notes=_INT16)
+@operator("EQUAL", "NOT_EQUAL", shapes=_compare_shapes, types=f"{NUMBER_TYPES} bool", notes=_INT16)
+@operator("LESS", "LESS_EQUAL", shapes=_compare_shapes, types=NUMBER_TYPES, notes=_INT16)
+@operator("GREATER", "GREATER_EQUAL", shapes=_compare_shapes, types=NUMBER_TYPES, notes=_INT16)
 def _lower_compare(node: Lowering) -> None:
     a, b, outcomes = node.input(0), node.input(1), _outcomes(node.kind)
     if a.dtype == "int16" and (a.scale, a.zero_point) != (b.scale, b.zero_point):

@@ -29,7 +29,7 @@ from luci_py.plan.window import Window, checked_window
 def _conv_shapes(node: Node) -> list[Shape]:
     window = filter_window(node)
     channels, _, _, group_depth = node.input(1).shape
-    groups, rest = divmod(window.channels, group_depth or window.channels + 1)
+    groups, rest = divmod(window.channels, group_depth) if group_depth else (0, 0)
     node.require(
         groups > 0 and rest == 0 and channels % groups == 0,
         f"its filter of shape {node.input(1).shape} does not fit {window.channels} input channels",

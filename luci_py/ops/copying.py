@@ -96,26 +96,26 @@ def _copy_footprint(f: Footprint, p: Struct) -> None:
     f.write(p.output, p.bytes, over=[p.input])
 
 
-def _grid_spans(f: Footprint, p: Struct) -> list[list[int]]:
-    """[first byte, bytes] of a `PalStridedCopyParams`' input, and of its output."""
+def _span(moves: Sequence[int], run_bytes: int) -> tuple[int, int]:
+    """The first byte and the length of what runs cover, given how far each axis moves them."""
+    return sum(move for move in moves if move < 0), sum(map(abs, moves)) + run_bytes
+
+
+def _touch_grid(f: Footprint, p: Struct, input_shift: int = 0, output_shift: int = 0) -> None:
+    """Of a `PalStridedCopyParams`, whose ends may be shifted by up to that many bytes."""
     f.require(1 <= p.rank <= MAX_RANK and p.run_bytes > 0)
     axes = list(p.axes[0 : p.rank])
     f.require(all(axis.count > 0 for axis in axes))
     f.work = math.prod(axis.count for axis in axes) * (p.run_bytes + 4)
-    return [
-        [sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + p.run_bytes]
-        for reaches in (
-            [(axis.count - 1) * axis.input_stride for axis in axes],
-            [(axis.count - 1) * axis.output_stride for axis in axes],
-        )
-    ]
+    first, length = _span([(a.count - 1) * a.input_stride for a in axes], p.run_bytes)
+    f.read(p.input, length + input_shift, first=first)
+    first, length = _span([(a.count - 1) * a.output_stride for a in axes], p.run_bytes)
+    f.write(p.output, length + output_shift, first=first)
 
 
 @footprint("strided_copy")
 def _strided_copy_footprint(f: Footprint, p: Struct) -> None:
-    read, written = _grid_spans(f, p)
-    f.read(p.input, read[1], first=read[0])
-    f.write(p.output, written[1], first=written[0])
+    _touch_grid(f, p)
 
 
 @footprint("window_copy")
@@ -124,10 +124,8 @@ def _window_copy_footprint(f: Footprint, p: Struct) -> None:
     shifts = list(p.shifts[0 : p.shift_count])
     f.require(all(min(s.entry, s.last, s.wrap, s.stride) >= 0 for s in shifts))
     f.read(p.corner, max((s.entry + 1 for s in shifts), default=0), p.index_bytes)
-    read, written = _grid_spans(f, p.copy)
-    (written if p.shifts_output else read)[1] += sum(s.last * s.stride for s in shifts)
-    f.read(p.copy.input, read[1], first=read[0])
-    f.write(p.copy.output, written[1], first=written[0])
+    reach = sum(s.last * s.stride for s in shifts)
+    _touch_grid(f, p.copy, *((0, reach) if p.shifts_output else (reach, 0)))
 
 
 @footprint("fill")

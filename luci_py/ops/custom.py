@@ -66,6 +66,10 @@ class CustomOperator:
     def reset(self) -> None:
         """Called before the first `forward`, and before the first after each reset."""
 
+    def _ask_shapes(self, shapes: list[Shape]) -> Any:
+        """What `infer_shape` gives, unchecked."""
+        return _ask(self.infer_shape, shapes)
+
     def _memory_bytes(self) -> int:
         """Of state in the arena. Here, one byte that tells whether it has been reset."""
         return int(type(self).reset is not CustomOperator.reset)
@@ -165,9 +169,7 @@ def prepare(
                 f"({', '.join(names)})"
             )
     instance.arguments, instance.results = arguments, results
-    # What stands in for C code raises our own errors, which should say where they arose.
-    ask = (lambda f, x: f(x)) if getattr(instance, "_is_in_c", False) else _ask
-    answer = ask(instance.infer_shape, [argument.shape for argument in arguments])
+    answer = instance._ask_shapes([argument.shape for argument in arguments])
     try:
         shapes = [tuple(shape) for shape in answer]
     except TypeError:

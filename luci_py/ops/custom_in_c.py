@@ -110,8 +110,6 @@ def _pointers(item: str, arrays: Sequence[Array]) -> Any:
 
 
 class _Instance(CustomOperator):
-    _is_in_c = True
-
     def __init__(self, operator: COperator, options: bytes) -> None:
         super().__init__(options)
         self.operator = operator
@@ -160,6 +158,10 @@ class _Instance(CustomOperator):
         lists = (_pointers("float", group) for group in arrays)
         if status := self.struct.backward(self.struct.state, self._node, *lists):
             raise InvokeError(f"{name}: the custom operator's backward failed with {status}")
+
+    def _ask_shapes(self, shapes: list[Shape]) -> list[Shape]:
+        """The errors here are our own, so the compiler should say where they arose."""
+        return self.infer_shape(shapes)
 
     def _memory_bytes(self) -> int:
         return int(self.struct.memory_bytes)

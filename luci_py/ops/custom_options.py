@@ -1,4 +1,4 @@
-"""The options of TensorFlow Lite's own custom operators, which are a FlexBuffers map."""
+"""The options of the custom operators that luci-py computes itself: a FlexBuffers map."""
 
 from __future__ import annotations
 
@@ -27,3 +27,15 @@ def custom_number(node: Operands, name: str, default: float | None = None) -> fl
     if value is None or not math.isfinite(value):
         node.invalid(f"its option {name} is missing or is not a number")
     return value
+
+
+def custom_count(node: Operands, name: str, default: int | None = None) -> int:
+    """A positive whole number."""
+    number = custom_number(node, name, default)
+    node.require(number > 0 and number % 1 == 0, f"its option {name} is {number:g}, not a count")
+    return int(number)
+
+
+def custom_flag(node: Operands, name: str) -> bool:
+    """False if it is left out."""
+    return bool(custom_number(node, name, False))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from luci_py.graph import Shape, Tensor
 from luci_py.ops.copying import emit_fill
-from luci_py.ops.custom_options import custom_number
-from luci_py.ops.node import Lowering, Node, Operands
+from luci_py.ops.custom_options import custom_count, custom_flag, custom_number
+from luci_py.ops.node import Lowering, Node
 from luci_py.ops.registry import footprint, operator
 from luci_py.ops.scaling import quantization_of
 from luci_py.plan.footprint import Footprint
@@ -19,15 +19,9 @@ _TYPES = {
 }
 
 
-def _count(node: Operands, name: str, default: int | None = None) -> int:
-    count = int(custom_number(node, name, default))
-    node.require(count > 0, f"its option {name} is {count}, but must be positive")
-    return count
-
-
 def _detection_shapes(node: Node) -> list[Shape]:
     encodings, scores = (node.require_rank(node.input(position), 3) for position in (0, 1))
-    anchors, classes = node.input(2).shape, _count(node, "num_classes")
+    anchors, classes = node.input(2).shape, custom_count(node, "num_classes")
     node.require(
         encodings[0] == 1 and encodings[2] >= 4 and anchors == (encodings[1], 4),
         f"boxes of shape {encodings} do not fit anchors of shape {anchors} in a batch of 1",
@@ -38,7 +32,7 @@ def _detection_shapes(node: Node) -> list[Shape]:
     )
     for output in node.outputs():
         node.require_type(output, "float32")
-    rows = _count(node, "max_detections") * _count(node, "max_classes_per_detection", 1)
+    rows = custom_count(node, "max_detections") * custom_count(node, "max_classes_per_detection", 1)
     return [(1, rows, 4), (1, rows), (1, rows), (1,)]
 
 
@@ -61,7 +55,7 @@ def _lower_detection(node: Lowering) -> None:
     node.require(0 < overlap <= 1, f"its option nms_iou_threshold is {overlap}, outside (0, 1]")
     divisors = [custom_number(node, f"{name}_scale") for name in "yxhw"]
     node.require(all(divisors), "one of its box scales is zero")
-    is_regular = bool(custom_number(node, "use_regular_nms", False))
+    is_regular = custom_flag(node, "use_regular_nms")
     boxes, classes, scores, count = node.outputs()
     for output in (boxes, classes, scores):
         emit_fill(node, output, 0)
@@ -77,11 +71,11 @@ def _lower_detection(node: Lowering) -> None:
         decoded=scratch(name="decoded boxes"),
         candidates=scratch(name="candidate boxes"),
         anchor_count=node.input(2).shape[0],
-        classes=_count(node, "num_classes"),
-        max_detections=_count(node, "max_detections"),
+        classes=custom_count(node, "num_classes"),
+        max_detections=custom_count(node, "max_detections"),
         is_regular=is_regular,
-        detections_per_class=_count(node, "detections_per_class", 100) if is_regular else 0,
-        classes_per_detection=_count(node, "max_classes_per_detection", 1),
+        detections_per_class=custom_count(node, "detections_per_class", 100) if is_regular else 0,
+        classes_per_detection=custom_count(node, "max_classes_per_detection", 1),
         score_threshold=custom_number(node, "nms_score_threshold"),
         overlap_threshold=overlap,
         divisors=divisors,
@@ -90,7 +84,7 @@ def _lower_detection(node: Lowering) -> None:
 
 @footprint("detect_f32")
 def _detection_footprint(f: Footprint, p: Struct) -> None:
-    f.require(min(p.classes, p.max_detections, p.classes_per_detection) > 0 <= p.anchor_count)
+    f.require(min(p.classes, p.max_detections, p.classes_per_detection) > 0 and p.anchor_count >= 0)
     for matrix, columns in ((p.encodings, 4), (p.anchors, 4), (p.scores, p.classes)):
         f.require(matrix.columns >= columns and matrix.type in _TYPES.values())
         size = 4 if matrix.type == lib.PAL_DETECTION_F32 else 1

@@ -139,11 +139,8 @@ def _lower_own(node: Lowering) -> None:
     node.require_type(state, "float32" if source.dtype == "float32" else "int16")
     if source.dtype != "float32" and quantization_of(state) != (operand.STATE_SCALE, 0):
         node.unsupported(f"its state {state.name!r} needs the scale 2^-15 and zero point 0")
-    units, bias_type, weights = (
-        size.state_dimension,
-        BIAS_TYPES[source.dtype],
-        operand.RECURRENT_WEIGHTS,
-    )
+    units, bias_type = size.state_dimension, BIAS_TYPES[source.dtype]
+    weights = operand.RECURRENT_WEIGHTS
     bias = stacked(node, [operand.BIAS], (3 * units,), bias_type)
     matrices = [_matrix(node, source, operand.INPUT_WEIGHTS, size, range(3), bias)]
     if node.optional(operand.CANDIDATE_BIAS):

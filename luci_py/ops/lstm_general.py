@@ -81,7 +81,7 @@ def gate_bias(node: Operands, variants: Variants) -> Array | None:
     return stacked(node, operand.BIASES[variants.cifg :], (cells_of(node),), dtype)
 
 
-def gate_vectors(node: Operands, variants: Variants) -> list[list[Ref | None]]:
+def gate_vectors(node: Operands, variants: Variants) -> list[Params]:
     """The four `PalLstmGateVectors`."""
     dtype = node.input().dtype
     vector_type = "float32" if dtype == "float32" else "int16"
@@ -94,13 +94,15 @@ def gate_vectors(node: Operands, variants: Variants) -> list[list[Ref | None]]:
                 return constant((values * quantization_of(tensor)[0]).astype(wanted), tensor.name)
         return constant(stacked(node, [position], (cells_of(node),), wanted), tensor.name)
 
-    vectors: list[list[Ref | None]] = [[None] * 3 for _ in operand.GATES]
+    vectors: list[Params] = [
+        dict.fromkeys(("peephole", "norm_weights", "norm_bias")) for _ in operand.GATES
+    ]
     for gate in variants.gates:
         if variants.peephole and gate in PEEPHOLE_OF_GATE:
-            vectors[gate][0] = vector(PEEPHOLE_OF_GATE[gate], vector_type)
+            vectors[gate]["peephole"] = vector(PEEPHOLE_OF_GATE[gate], vector_type)
         if variants.layer_norm:
-            vectors[gate][1] = vector(operand.LAYER_NORMS[gate], vector_type)
-            vectors[gate][2] = vector(operand.BIASES[gate], BIAS_TYPES[dtype])
+            vectors[gate]["norm_weights"] = vector(operand.LAYER_NORMS[gate], vector_type)
+            vectors[gate]["norm_bias"] = vector(operand.BIASES[gate], BIAS_TYPES[dtype])
     return vectors
 
 
@@ -193,11 +195,8 @@ def general_footprint(
 ) -> dict[str, tuple[int, int]]:
     """All but the matrices; returns the depth and the channels that each of those must have."""
     size, cells = layer.size, layer.cells
-    rows, inputs, width = (
-        size.batch_size * size.time_steps,
-        size.input_dimension,
-        size.state_dimension,
-    )
+    inputs, width = size.input_dimension, size.state_dimension
+    rows = size.batch_size * size.time_steps
     f.require(min(size.batch_size, size.time_steps, inputs, width, cells) > 0)
     f.require(layer.first_gate in (0, 1))
     channels = (4 - layer.first_gate) * cells

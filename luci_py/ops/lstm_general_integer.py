@@ -145,6 +145,7 @@ def _litert_projection(node: Lowering, scale: float, zero_point: int) -> Params:
 def lower_litert(node: Lowering, variants: Variants) -> None:
     """Emit the general kernel in LiteRT's arithmetic, which works out its scales in float32."""
     inner = [node.subgraph.tensors[index] for index in node.op.intermediates]
+    # One for each gate before its layer normalization, then one for the cell's result.
     if len(inner) != 5:
         node.unsupported(f"LiteRT's arithmetic needs 5 intermediate tensors, not {len(inner)}")
     node.require_type(inner[4], "int8")

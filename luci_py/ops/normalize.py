@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from luci_py.graph import Shape
-from luci_py.ops.broadcasting import Operand, grid
+from luci_py.ops.broadcasting import UNCLAMPED, Operand, emit_chain
 from luci_py.ops.node import Lowering, Node
 from luci_py.ops.pointwise import (
     activation_of,
@@ -72,15 +72,15 @@ def _response_shapes(node: Node) -> list[Shape]:
 @operator("LOCAL_RESPONSE_NORMALIZATION", shapes=_response_shapes, types="float32")
 def _lower_local_response(node: Lowering) -> None:
     """x * (bias + alpha * the sum of nearby squares) ^ -beta, with the sum taken by pooling."""
-    source, output = node.input(), node.output()
+    source = node.input()
     depth = source.shape[-1]
     radius, channels = min(node.option("radius", 0), depth), np.arange(depth)
     along = WindowAxis(depth, depth, 2 * radius + 1, 1, 1, radius)
     window = Window(source.size // depth, 1, WindowAxis(1, 1, 1, 1, 1, 0), along)
     counts = np.minimum(channels, radius) + np.minimum(channels[::-1], radius) + 1
-    squares, value = scratch(source.nbytes), scratch(source.nbytes)
+    squares, means = scratch(source.nbytes), scratch(source.nbytes)
     node.emit("square_f32", input=node.ref(source), output=squares, count=source.size)
-    node.emit("average_pool_f32", input=squares, output=value, window=window, high=math.inf)
+    node.emit("average_pool_f32", input=squares, output=means, window=window, high=math.inf)
     with np.errstate(over="ignore"):
         gains = Operand.holding(counts * node.option("alpha", 0.0), "float32")
     stages = [
@@ -89,11 +89,7 @@ def _lower_local_response(node: Lowering) -> None:
         ("pow_f32", Operand.holding(-node.option("beta", 0.0), "float32")),
         ("mul_f32", Operand.of(node, source)),
     ]
-    for position, (kernel, other) in enumerate(stages, 1):
-        result = node.ref(output) if position == len(stages) else scratch(source.nbytes)
-        operands = grid(Operand(value, source.shape, 4), other, result, source.shape)
-        node.emit(kernel, low=-math.inf, high=math.inf, grid=operands)
-        value = result
+    emit_chain(node, Operand(means, source.shape, 4), [(*stage, UNCLAMPED) for stage in stages])
 
 
 @footprint("log_softmax_s8")

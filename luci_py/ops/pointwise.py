@@ -19,6 +19,8 @@ from luci_py.plan.native import Struct
 from luci_py.plan.steps import Params, Ref, constant, scratch
 
 QUANTIZED = ("int8", "uint8", "int16")
+ACTIVATION_TYPES = "float32 int8 uint8 int16"
+NUMBER_TYPES = f"{ACTIVATION_TYPES} int32 int64"
 
 
 def same_type_and_shape(node: Node) -> list[Shape]:
@@ -75,6 +77,12 @@ def signed_output(node: Lowering) -> Iterator[Ref]:
     flipped = scratch(tensor.size, tensor.name)
     yield flipped
     node.emit("flip_sign_u8", input=flipped, output=node.ref(tensor), count=tensor.size)
+
+
+def emit_map(node: Lowering, kernel: str, /, **params: object) -> None:
+    """Call a kernel that maps each item of the operator's input to one of its output."""
+    source, output = node.ref(node.input()), node.output()
+    node.emit(kernel, input=source, output=node.ref(output), count=output.size, **params)
 
 
 def requantization(

@@ -7,6 +7,7 @@ import math
 from luci_py.graph import Shape
 from luci_py.ops.node import Lowering, Node, Operands
 from luci_py.ops.pointwise import (
+    ACTIVATION_TYPES,
     activation_of,
     check_zero_points,
     require_same_quantization,
@@ -38,7 +39,7 @@ def _pool_shapes(node: Node) -> list[Shape]:
     "AVERAGE_POOL_2D",
     "MAX_POOL_2D",
     shapes=_pool_shapes,
-    types="float32 int8 uint8 int16",
+    types=ACTIVATION_TYPES,
     notes="The output has the input's scale and zero point.",
 )
 def _lower_pool(node: Lowering) -> None:
@@ -82,10 +83,9 @@ def _pool_footprint(f: Footprint, p: Struct) -> None:
     f.read(p.input, w.batches * w.y.input * w.x.input * w.channels, f.item_bytes)
     f.write(p.output, w.output_pixels * w.channels, f.item_bytes)
     taps = min(w.y.taps, w.y.input) * min(w.x.taps, w.x.input)
-    f.require(
-        f.kernel.startswith("max") or f.item_bytes == 4 or taps < 2**31 >> 8 * f.item_bytes - 1,
-        "its window is so large that the sum could overflow",
-    )
+    if f.kernel.startswith("average") and f.item_bytes < 4:
+        largest = 256**f.item_bytes // 2
+        f.require(taps * largest < 2**31, "its window is so large that the sum could overflow")
     f.work = w.output_pixels * w.channels * taps
     f.loop_starts = w.output_pixels * (taps + w.channels)
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from luci_py.graph import Shape
 from luci_py.ops import q31
-from luci_py.ops.broadcasting import Operand, grid
+from luci_py.ops.broadcasting import UNCLAMPED, Operand, emit_chain
 from luci_py.ops.node import Lowering, Node
 from luci_py.ops.pointwise import (
     QUANTIZED,
     check_requantization,
     check_zero_points,
+    emit_map,
     requantization,
     signed_input,
     signed_output,
@@ -43,8 +42,7 @@ def _lower_quantize(node: Lowering) -> None:
     source, output = node.input(), node.output()
     scale, zero_point = quantization_of(output)
     if source.dtype == "float32":
-        ends = {"input": node.ref(source), "output": node.ref(output), "count": output.size}
-        node.emit(f"quantize_{SUFFIX[output.dtype]}", scale=scale, zero_point=zero_point, **ends)
+        emit_map(node, f"quantize_{SUFFIX[output.dtype]}", scale=scale, zero_point=zero_point)
         return
     source_scale, source_zero_point = signed_quantization(source)
     ratio = source_scale / scale
@@ -76,16 +74,15 @@ def _dequantize_by_channel(node: Lowering) -> None:
         scales.size == source.shape[axis],
         f"tensor {source.name!r} has {scales.size} scales for {source.shape[axis]} channels",
     )
-    raw, steps = scratch(output.nbytes), scratch(output.nbytes)
+    raw = scratch(output.nbytes)
     kernel = f"dequantize_{SUFFIX[source.dtype]}"
     node.emit(kernel, input=node.ref(source), output=raw, count=output.size, scale=1.0)
-    for kernel, first, second, result in (
-        ("sub_f32", raw, source.quantization.zero_points, steps),
-        ("mul_f32", steps, scales, node.ref(output)),
-    ):
-        by_channel = Operand.holding(second.reshape(-1, *[1] * (rank - axis - 1)), "float32")
-        operands = grid(Operand(first, output.shape, 4), by_channel, result, output.shape)
-        node.emit(kernel, low=-np.inf, high=np.inf, grid=operands)
+    zero_points, factors = (
+        Operand.holding(by_channel.reshape(-1, *[1] * (rank - axis - 1)), "float32")
+        for by_channel in (source.quantization.zero_points, scales)
+    )
+    stages = [("sub_f32", zero_points, UNCLAMPED), ("mul_f32", factors, UNCLAMPED)]
+    emit_chain(node, Operand(raw, output.shape, 4), stages)
 
 
 @operator(
@@ -95,15 +92,14 @@ def _dequantize_by_channel(node: Lowering) -> None:
     notes="Constants, such as float16 weights, are converted when the model is loaded.",
 )
 def _lower_dequantize(node: Lowering) -> None:
-    source, output = node.input(), node.output()
-    ends = {"input": node.ref(source), "output": node.ref(output), "count": output.size}
+    source = node.input()
     if source.dtype == "float16":
-        node.emit("dequantize_f16", **ends)
+        emit_map(node, "dequantize_f16")
     elif scales_of(source).size > 1:
         _dequantize_by_channel(node)
     else:
         scale, zero_point = quantization_of(source)
-        node.emit(f"dequantize_{SUFFIX[source.dtype]}", scale=scale, zero_point=zero_point, **ends)
+        emit_map(node, f"dequantize_{SUFFIX[source.dtype]}", scale=scale, zero_point=zero_point)
 
 
 @footprint("quantize_s8", "quantize_u8", "quantize_s16")

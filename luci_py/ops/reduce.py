@@ -11,6 +11,8 @@ from luci_py.graph import Shape
 from luci_py.ops.copying import dense_strides, emit_copy, emit_fill
 from luci_py.ops.node import Lowering, Node, Operands
 from luci_py.ops.pointwise import (
+    ACTIVATION_TYPES,
+    NUMBER_TYPES,
     QUANTIZED,
     check_requantization,
     check_zero_points,
@@ -22,11 +24,11 @@ from luci_py.ops.pointwise import (
     signed_suffix,
 )
 from luci_py.ops.registry import footprint, operator
+from luci_py.ops.scaling import quantization_of
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.native import Struct
 from luci_py.plan.steps import Params, scratch
 
-_NUMBERS = "float32 int8 uint8 int16 int32 int64"
 _CONSTANT_AXES = "The axes are constant."
 _FOLDS = {"ALL": "min", "ANY": "max"}
 
@@ -67,7 +69,7 @@ def _emit_of_nothing(node: Lowering, fold: str) -> None:
         bounds = np.finfo(output.dtype) if output.dtype == "float32" else np.iinfo(output.dtype)
         value = bounds.max if fold == "min" else bounds.min
     elif output.quantization and output.dtype in QUANTIZED:
-        signed_quantization(output)
+        quantization_of(output)  # Refuses a bad one.
         value = output.quantization.quantize(np.array(value), output.dtype).item()
     emit_fill(node, output, value)
 
@@ -76,6 +78,7 @@ def _sum_params(node: Lowering, depth: int) -> Params:
     scale, zero_point = signed_quantization(node.input())
     to = requantization(node.output(), scale / signed_quantization(node.output())[0])
     if node.kind == "MEAN":
+        # The division goes into the multiplier, as in TFLite.
         significand, exponent = to["multiplier"]
         shift = min(depth.bit_length() - 1, 31 + exponent)
         to["multiplier"] = (significand << shift) // depth, exponent - shift
@@ -88,13 +91,13 @@ def _product_params(node: Lowering, depth: int) -> Params:
     return {"zero_point": zero_point, "to": requantization(node.output(), each, max_exponent=14)}
 
 
-@operator("MEAN", shapes=_reduce_shapes, types="float32 int8 uint8 int16", notes=_CONSTANT_AXES)
-@operator("SUM", shapes=_reduce_shapes, types=_NUMBERS, notes=_CONSTANT_AXES)
+@operator("MEAN", shapes=_reduce_shapes, types=ACTIVATION_TYPES, notes=_CONSTANT_AXES)
+@operator("SUM", shapes=_reduce_shapes, types=NUMBER_TYPES, notes=_CONSTANT_AXES)
 @operator(
     "REDUCE_MAX",
     "REDUCE_MIN",
     shapes=_reduce_shapes,
-    types=_NUMBERS,
+    types=NUMBER_TYPES,
     notes=f"{_CONSTANT_AXES} The output has the input's scale and zero point.",
 )
 @operator("REDUCE_ALL", "REDUCE_ANY", shapes=_reduce_shapes, types="bool", notes=_CONSTANT_AXES)
@@ -123,9 +126,7 @@ def _lower_reduce(node: Lowering) -> None:
 
 def single_axis(node: Operands) -> int:
     """The one axis that input 1 names."""
-    axes = node.integers(1, "axis")
-    node.require(len(axes) == 1, f"it takes one axis, not {len(axes)}")
-    return node.axis(axes[0], len(node.input().shape))
+    return node.axis(node.integer(1, "axis"), len(node.input().shape))
 
 
 def around_axis(shape: Shape, axis: int) -> Params:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from luci_py.graph import Shape
-from luci_py.ops.custom_options import custom_number
+from luci_py.ops.custom_options import custom_count, custom_flag, custom_number
 from luci_py.ops.node import Lowering, Node, Operands
 from luci_py.ops.registry import footprint, operator
 from luci_py.plan.footprint import Footprint
@@ -14,16 +14,6 @@ BOX_CODES = ("corner", "center_size", "corner_size")
 
 _EXACT_IN_FLOAT = 1 << 24
 _NOTES = "Our own; no other runtime has it. See [the builder](builder.md#detection)."
-
-
-def _count(node: Operands, name: str) -> int:
-    count = custom_number(node, name)
-    node.require(count > 0 and count == int(count), f"its option {name} is {count:g}, not a count")
-    return int(count)
-
-
-def _flag(node: Operands, name: str) -> bool:
-    return bool(custom_number(node, name, False))
 
 
 def _require_floats(node: Node, inputs: int) -> None:
@@ -39,8 +29,8 @@ def _suppression(node: Lowering, considered: int, kept: int) -> Params:
         "considered": considered,
         "kept": kept,
         "overlap_threshold": custom_number(node, "nms_threshold"),
-        "clip_before": _flag(node, "clip_before_nms"),
-        "clip_after": _flag(node, "clip_after_nms"),
+        "clip_before": custom_flag(node, "clip_before_nms"),
+        "clip_after": custom_flag(node, "clip_after_nms"),
     }
 
 
@@ -57,7 +47,9 @@ def _pooled_shapes(node: Node) -> list[Shape]:
     channels = node.require_rank(node.input(0), 4)[3]
     regions, columns = node.require_rank(node.input(1), 2)
     node.require(columns == 5, f"its regions have {columns} columns, not an image and 4 corners")
-    return [(regions, _count(node, "pooled_height"), _count(node, "pooled_width"), channels)]
+    return [
+        (regions, custom_count(node, "pooled_height"), custom_count(node, "pooled_width"), channels)
+    ]
 
 
 @operator("LUCI_ROI_POOLING", shapes=_pooled_shapes, types="float32", is_custom=True, notes=_NOTES)
@@ -76,7 +68,7 @@ def _lower_roi_pooling(node: Lowering) -> None:
         region_count=regions,
         pooled_height=pooled_height,
         pooled_width=pooled_width,
-        is_bilinear=_flag(node, "bilinear"),
+        is_bilinear=custom_flag(node, "bilinear"),
         spatial_scale=custom_number(node, "spatial_scale", 1),
     )
 
@@ -105,7 +97,7 @@ def _proposal_shapes(node: Node) -> list[Shape]:
         f"channels for each of the anchors, whose shape is {anchors.shape}",
     )
     node.require(image.size in (3, 4), f"{image.name!r} is not a height, a width and 1 or 2 scales")
-    rows = cells[0] * _count(node, "post_nms_top_n")
+    rows = cells[0] * custom_count(node, "post_nms_top_n")
     return [(rows, 5), (rows,)]
 
 
@@ -127,13 +119,13 @@ def _lower_proposal(node: Lowering) -> None:
         width=scores.shape[2],
         anchor_count=anchors.shape[0],
         scale_count=image.size - 2,
-        normalize=_flag(node, "normalize"),
+        normalize=custom_flag(node, "normalize"),
         stride=custom_number(node, "stride"),
         min_size=custom_number(node, "min_size", 0),
         shift_divisor=divisors[0],
         growth_divisor=divisors[1],
         suppression=_suppression(
-            node, _count(node, "pre_nms_top_n"), _count(node, "post_nms_top_n")
+            node, custom_count(node, "pre_nms_top_n"), custom_count(node, "post_nms_top_n")
         ),
     )
 
@@ -173,7 +165,7 @@ def _detection_sizes(node: Operands) -> Params:
         "classes": classes,
         "shares_locations": locations.size == 4 * images * count,
         "has_variances": planes == 2,
-        "rows_per_image": _count(node, "keep_top_k"),
+        "rows_per_image": custom_count(node, "keep_top_k"),
     }
 
 
@@ -199,7 +191,9 @@ def _lower_detection_output(node: Lowering) -> None:
         background=int(custom_number(node, "background", -1)),
         code=int(code),
         score_threshold=custom_number(node, "score_threshold"),
-        suppression=_suppression(node, _count(node, "top_k"), _count(node, "keep_top_k")),
+        suppression=_suppression(
+            node, custom_count(node, "top_k"), custom_count(node, "keep_top_k")
+        ),
         **_detection_sizes(node),
     )
 

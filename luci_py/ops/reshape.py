@@ -32,9 +32,8 @@ def _reshaped(node: Node) -> list[Shape]:
 
 
 def _expanded(node: Node) -> list[Shape]:
-    shape, axes = node.input().shape, node.integers(1, "axis")
-    node.require(len(axes) == 1, f"it has {len(axes)} axes, not one")
-    axis = node.axis(axes[0], len(shape) + 1)
+    shape = node.input().shape
+    axis = node.axis(node.integer(1, "axis"), len(shape) + 1)
     return [(*shape[:axis], 1, *shape[axis:])]
 
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import math
-
 from luci_py.graph import Shape, Tensor
-from luci_py.ops.broadcasting import Operand, grid
+from luci_py.ops.broadcasting import UNCLAMPED, Operand, grid
 from luci_py.ops.node import Lowering, Node
 from luci_py.ops.pointwise import requantization, same_type_and_shape, touch_items
 from luci_py.ops.reduce import around_axis, single_axis
@@ -73,7 +71,7 @@ def _lower_add_n(node: Lowering) -> None:
         sums = _sums(node) if position == len(others) else scratch(4 * first.size)
         operands = grid(a, b, sums, first.shape)
         if first.dtype == "float32":
-            node.emit("add_f32", low=-math.inf, high=math.inf, grid=operands)
+            node.emit("add_f32", grid=operands, **UNCLAMPED)
         else:
             node.emit("integer_s32", operation=lib.PAL_INTEGER_ADD, grid=operands)
     _finish(node, sums)

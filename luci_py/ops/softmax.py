@@ -11,6 +11,7 @@ from luci_py.graph import Array, Shape
 from luci_py.ops import q31
 from luci_py.ops.node import Lowering, Node
 from luci_py.ops.pointwise import (
+    ACTIVATION_TYPES,
     require_output_quantization,
     signed_input,
     signed_output,
@@ -72,7 +73,7 @@ def _softmax_shapes(node: Node) -> list[Shape]:
 @operator(
     "SOFTMAX",
     shapes=_softmax_shapes,
-    types="float32 int8 uint8 int16",
+    types=ACTIVATION_TYPES,
     notes="A quantized output has the converter's scale and zero point; an 8-bit input may have "
     f"an int16 output. int16 rows hold up to {_MAX_DEPTH_S16:,} items.",
 )

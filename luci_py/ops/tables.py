@@ -8,7 +8,7 @@ import numpy as np
 
 from luci_py.graph import Array, Tensor
 from luci_py.ops.node import Lowering
-from luci_py.ops.pointwise import touch_items
+from luci_py.ops.pointwise import emit_map, touch_items
 from luci_py.ops.q31 import round_away
 from luci_py.ops.registry import footprint
 from luci_py.ops.scaling import quantization_of
@@ -28,14 +28,12 @@ def emit_table(node: Lowering, raw: Array) -> None:
     """Map the input to `raw`, saturated to the output's type."""
     output, bounds = node.output(), np.iinfo(node.output().dtype)
     table = np.clip(raw, bounds.min, bounds.max).astype(output.dtype).view(np.uint8)
-    source = node.ref(node.input())
     if (table == _BYTES).all():
-        node.alias(output, source)
+        node.alias(output, node.ref(node.input()))
     elif (table == _BYTES ^ 0x80).all():
-        node.emit("flip_sign_u8", input=source, output=node.ref(output), count=output.size)
+        emit_map(node, "flip_sign_u8")
     else:
-        ends = {"input": source, "output": node.ref(output), "count": output.size}
-        node.emit("lookup_u8", table=constant(table), **ends)
+        emit_map(node, "lookup_u8", table=constant(table))
 
 
 def emit_real_table(node: Lowering, function: Callable[[Array], Array]) -> None:
@@ -43,9 +41,8 @@ def emit_real_table(node: Lowering, function: Callable[[Array], Array]) -> None:
     scale, zero_point = quantization_of(node.output())
     with np.errstate(all="ignore"):
         real = np.float32(node.input().scale) * every_step(node.input()).astype(np.float32)
-        steps = function(real.astype(float)).astype(np.float32) * (
-            np.float32(1) / np.float32(scale)
-        )
+        gain = np.float32(1) / np.float32(scale)
+        steps = function(real.astype(float)).astype(np.float32) * gain
         emit_table(node, np.nan_to_num(round_away(steps)) + zero_point)
 
 
@@ -63,8 +60,8 @@ def curve(function: Callable[[Array], Array], source: tuple[float, int], unit: f
         # Far beyond saturation, but finite.
         return np.asarray(np.clip(function(x.astype(float)).astype(f32) * gain, -1e30, 1e30), f32)
 
-    step = (high - low) / f32(512)
-    x = low + np.arange(513, dtype=f32) * step
+    step = (high - low) / f32(lib.PAL_CURVE_POINTS - 1)
+    x = low + np.arange(lib.PAL_CURVE_POINTS, dtype=f32) * step
     exact = steps_at(x)
     points = round_away(exact[:-1])
     midway = round_away(steps_at(x[:-1] + step / f32(2)))
@@ -80,8 +77,7 @@ def emit_curve(node: Lowering, function: Callable[[Array], Array]) -> None:
         node.unsupported("its int16 input and output need zero points of 0")
     with np.errstate(all="ignore"):
         table = curve(function, quantization_of(source), quantization_of(output)[0])
-    ends = {"input": node.ref(source), "output": node.ref(output), "count": output.size}
-    node.emit("curve_s16", table=constant(table), **ends)
+    emit_map(node, "curve_s16", table=constant(table))
 
 
 @footprint("curve_s16")

@@ -12,7 +12,11 @@ from luci_py.graph import Array
 from luci_py.ops import q31
 from luci_py.ops.broadcasting import Operand, grid
 from luci_py.ops.node import Lowering
-from luci_py.ops.pointwise import same_type_and_shape, touch_items
+from luci_py.ops.pointwise import (
+    emit_map,
+    same_type_and_shape,
+    touch_items,
+)
 from luci_py.ops.registry import footprint, operator
 from luci_py.ops.scaling import SUFFIX, quantization_of, split_multiplier
 from luci_py.ops.tables import emit_curve, emit_real_table, emit_table, every_step
@@ -29,12 +33,6 @@ _FUNCTIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def emit_float_unary(node: Lowering, name: str, **params: float) -> None:
-    """Call `pal_<name>_f32` on the operator's input."""
-    source, output = node.ref(node.input()), node.output()
-    node.emit(f"{name}_f32", input=source, output=node.ref(output), count=output.size, **params)
-
-
 @operator("ELU", shapes=same_type_and_shape, types="float32 int8")
 @operator("EXP", "LOG", shapes=same_type_and_shape, types="float32 int8 int16")
 @operator(
@@ -49,7 +47,7 @@ def _lower_function(node: Lowering) -> None:
     is_approximate = node.kind == "GELU" and node.option("approximate", False)
     name = "gelu_tanh" if is_approximate else node.kind.lower()
     if node.input().dtype == "float32":
-        emit_float_unary(node, name)
+        emit_map(node, f"{name}_f32")
     elif node.input().dtype == "int8":
         emit_real_table(node, _FUNCTIONS[name])
     elif name == "log":
@@ -62,7 +60,7 @@ def _lower_function(node: Lowering) -> None:
 def _lower_neg(node: Lowering) -> None:
     source, output = node.input(), node.output()
     if source.dtype == "float32":
-        emit_float_unary(node, "neg")
+        emit_map(node, "neg_f32")
         return
     zero, value = Operand.holding(0, source.dtype), Operand.of(node, source)
     operands = grid(zero, value, node.ref(output), output.shape)
@@ -79,7 +77,7 @@ def _lower_neg(node: Lowering) -> None:
 def _lower_rsqrt(node: Lowering) -> None:
     source = node.input()
     if source.dtype == "float32":
-        emit_float_unary(node, "rsqrt")
+        emit_map(node, "rsqrt_f32")
         return
     if source.dtype == "int16":
         top = 32767 * node.output().scale
@@ -109,7 +107,7 @@ def _q15(real: float) -> tuple[int, int]:
 @operator("HARD_SWISH", shapes=same_type_and_shape, types="float32 int8 uint8")
 def _lower_hard_swish(node: Lowering) -> None:
     if node.input().dtype == "float32":
-        emit_float_unary(node, "hard_swish")
+        emit_map(node, "hard_swish_f32")
         return
     # TFLite's int16 arithmetic: x on the output's scale, times a gate in Q0.15.
     fine, fine_scale = every_step(node.input()) * 128, node.input().scale / 128
