@@ -69,22 +69,27 @@ def _response_shapes(node: Node) -> list[Shape]:
     return same_type_and_shape(node)
 
 
+def _window_gains(node: Lowering, depth: int, radius: int) -> Operand:
+    """For each channel, alpha times the length of its window, which the edges cut short."""
+    node.settings.limits.check("constant_bytes", 4 * depth, "a factor for each of its channels")
+    before = np.minimum(np.arange(depth, dtype=np.int32), radius)
+    with np.errstate(over="ignore"):
+        return Operand.holding((before + before[::-1] + 1) * node.option("alpha", 0.0), "float32")
+
+
 @operator("LOCAL_RESPONSE_NORMALIZATION", shapes=_response_shapes, types="float32")
 def _lower_local_response(node: Lowering) -> None:
     """x * (bias + alpha * the sum of nearby squares) ^ -beta, with the sum taken by pooling."""
     source = node.input()
     depth = source.shape[-1]
-    radius, channels = min(node.option("radius", 0), depth), np.arange(depth)
+    radius = min(node.option("radius", 0), depth)
     along = WindowAxis(depth, depth, 2 * radius + 1, 1, 1, radius)
     window = Window(source.size // depth, 1, WindowAxis(1, 1, 1, 1, 1, 0), along)
-    counts = np.minimum(channels, radius) + np.minimum(channels[::-1], radius) + 1
     squares, means = scratch(source.nbytes), scratch(source.nbytes)
     node.emit("square_f32", input=node.ref(source), output=squares, count=source.size)
     node.emit("average_pool_f32", input=squares, output=means, window=window, high=math.inf)
-    with np.errstate(over="ignore"):
-        gains = Operand.holding(counts * node.option("alpha", 0.0), "float32")
     stages = [
-        ("mul_f32", gains),
+        ("mul_f32", _window_gains(node, depth, radius)),
         ("add_f32", Operand.holding(node.option("bias", 0.0), "float32")),
         ("pow_f32", Operand.holding(-node.option("beta", 0.0), "float32")),
         ("mul_f32", Operand.of(node, source)),

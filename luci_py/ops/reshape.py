@@ -8,6 +8,7 @@ from itertools import zip_longest
 import numpy as np
 
 from luci_py.graph import Shape
+from luci_py.limits import MAX_RANK
 from luci_py.ops.node import Lowering, Node
 from luci_py.ops.registry import ANY_TYPE, operator
 
@@ -18,10 +19,13 @@ def _reshaped(node: Node) -> list[Shape]:
     if asked is not None and asked.data is not None and len(asked.shape) == 1:
         shape = node.integers(1, "shape")
     elif asked is None and node.option("new_shape", None):
+        shape = list(node.option("new_shape", ()))
         # Old converters write [0] for a scalar.
-        shape = [] if (new := list(node.option("new_shape", ()))) == [0] and size else new
+        shape = [] if shape == [0] and size else shape
     else:
         shape = list(node.output().shape)
+    if len(shape) > MAX_RANK:  # Before any product, whose time is quadratic in the length.
+        node.unsupported(f"its new shape has rank {len(shape):,}, past the limit {MAX_RANK}")
     if shape.count(-1) == 1 and (known := -math.prod(shape)) > 0:
         shape[shape.index(-1)] = size // known
     node.require(

@@ -46,6 +46,17 @@ def _nearest(node: Operands, axis: int) -> Array:
     return np.asarray(np.minimum(sources, node.input().shape[axis] - 1), np.int32)
 
 
+def _pick(
+    node: Lowering, image: Tensor, axis: int, places: Array, result: Tensor | None = None
+) -> Tensor:
+    """Gather those places along one axis, into `result` or else into a new tensor."""
+    shape = (*image.shape[:axis], places.size, *image.shape[axis + 1 :])
+    result = result or replace(node.output(), shape=shape)
+    indices = Tensor(f"{result.name}/places", "int32", places.shape, data=places)
+    emit_gather(node, image, indices, result, range(axis, axis + 1))
+    return result
+
+
 @operator("RESIZE_NEAREST_NEIGHBOR", shapes=_resized, types=ANY_TYPE, notes="constant size")
 def _lower_nearest(node: Lowering) -> None:
     source, output = node.input(), node.output()
@@ -58,10 +69,11 @@ def _lower_nearest(node: Lowering) -> None:
         lines = batches * height
         emit_repeat(node, (lines, 1, width, 1, depth), (lines, down, width, across, depth))
         return
-    between = replace(output, shape=(batches, height, columns.size, depth))
-    for axis, table, places, result in ((2, source, columns, between), (1, between, rows, output)):
-        indices = Tensor(f"{output.name}/places", "int32", places.shape, data=places)
-        emit_gather(node, table, indices, result, range(axis, axis + 1))
+    # Whole rows are quick to copy, so they go last unless the image between would be the largest.
+    if height <= rows.size or columns.size <= width:
+        _pick(node, _pick(node, source, 2, columns), 1, rows, output)
+    else:
+        _pick(node, _pick(node, source, 1, rows), 2, columns, output)
 
 
 def _bilinear_axis(node: Operands, axis: int) -> Params:

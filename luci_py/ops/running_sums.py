@@ -54,9 +54,8 @@ def _add_n_shapes(node: Node) -> list[Shape]:
     node.require(len(node.inputs()) > 1, "it needs at least two inputs")
     for tensor in node.inputs():
         node.require_type(tensor, first.dtype)
-        node.require(
-            tensor.shape == first.shape, f"{tensor.name!r} has not the shape {first.shape}"
-        )
+        if tensor.shape != first.shape:
+            node.invalid(f"{tensor.name!r} has shape {tensor.shape}, not {first.shape}")
         if first.dtype == "int8" and quantization_of(tensor) != quantization_of(first):
             node.unsupported("its inputs must share one scale and zero point")
     return same_type_and_shape(node)

@@ -198,6 +198,11 @@ def test_concatenation_rescales_int8():
     assert session.run([np.int8([-128, -10, 10]), np.int8([7])])[0].tolist() == [-54, 5, 15, 7]
 
 
+def test_concatenation_does_not_rescale_int16_as_tflm_does_not():
+    a, b, output = tensor([1], "int16", 1.0), tensor([1], "int16", 2.0), tensor([2], "int16", 1.0)
+    assert_matches(model(op("CONCATENATION", [a, b], [output])), np.random.default_rng(0))
+
+
 @covers("SPLIT", "SPLIT_V", "UNPACK")
 @seeded_in_each_type
 def test_divisions(seed, dtype):
@@ -278,3 +283,11 @@ def test_a_contiguous_slice_costs_no_step():
 def test_inconsistent_operands_are_refused(kind, operands, options, message):
     with pytest.raises(ModelError, match=message):
         compiled(op(kind, [tensor([4, 3]), *map(ints, operands)], [tensor([1])], **options))
+
+
+@pytest.mark.parametrize("is_option", [False, True])
+def test_a_shape_of_very_many_axes_is_refused_briefly(is_option):
+    shape = (2**31 - 1,) * 5000
+    operands, options = ([], {"new_shape": shape}) if is_option else ([ints(shape)], {})
+    with pytest.raises(ModelError, match=r"^.{,80}5,000.{,80}$"):
+        compiled(op("RESHAPE", [tensor([4]), *operands], [tensor([4])], **options))

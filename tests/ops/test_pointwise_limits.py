@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 
-from luci_py.errors import LuciError
+from luci_py.errors import LimitError, LuciError
 from luci_py.formats import read_model
 from luci_py.graph import Quantization
 from luci_py.ops.registry import operators
@@ -123,6 +123,24 @@ def test_add_n_shares_tflite_micros_extra_zero_point():
     minus_ten = 0
     assert run_tflm(model(operator), [zeros, zeros])[0].item() == minus_ten
     assert run(operator, [10], [10]).item() == minus_ten
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "count", "scale"),
+    [("MEAN", "int16", 70000, 1.0), ("CUMSUM", "int8", 40, 99.0)],
+)
+def test_long_sums_wrap_as_in_tflite_micro(kind, dtype, count, scale):
+    output = tensor([count] if kind == "CUMSUM" else [], dtype, scale)
+    operator = op(kind, [tensor([count], dtype, 1.0), const([0], "int32")], [output])
+    x = np.full((1, count), np.iinfo(dtype).max, dtype)
+    assert_matches(model(operator), [x])
+    assert run(operator, x[0]).flat[-1] < 0
+
+
+def test_local_response_checks_the_limit_before_it_makes_its_factors():
+    source = tensor([1, 1, 1, 2**28])
+    with pytest.raises(LimitError, match="each of its channels"):
+        run(op("LOCAL_RESPONSE_NORMALIZATION", [source], [like(source)], radius=1), 0)
 
 
 def test_plain_int16_abs_saturates():

@@ -36,3 +36,9 @@ def test_nearest_neighbour(seed, dtype):
     sources = run_tflm(make(tensor), [numbered])[0][0].astype(int)
     oracle = run_tflm if dtype in ("int8", "int16") else by_numpy(lambda x: x.take(sources))
     assert_matches(make(maker(rng, dtype)), rng, oracle, tolerance=0)
+
+
+def test_nearest_neighbour_from_tall_to_wide_needs_no_square_between():
+    tall, wide = tensor([1, 20001, 3, 1]), tensor([1, 2, 20000, 1])
+    content = model(op("RESIZE_NEAREST_NEIGHBOR", [tall, ints([2, 20000])], [wide]))
+    assert_matches(content, np.random.default_rng(0), run_litert, tolerance=0)
