@@ -148,7 +148,7 @@ def _integer_footprint(f: Footprint, p: Struct) -> None:
     _plain_footprint(f, p)
 
 
-@footprint("mul_s8", "mul_s16")
+@footprint("mul_s8", "mul_s16", "div_s8")
 def scaled_footprint(f: Footprint, p: Struct) -> None:
     """Of a kernel that has two zero points, a requantization and a grid."""
     check_zero_points(f, f.item_bytes, p.a_zero_point, p.b_zero_point)

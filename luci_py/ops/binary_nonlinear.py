@@ -88,12 +88,6 @@ def _lower_prelu(node: Lowering) -> None:
     )
 
 
-@footprint("div_s8")
-def _div_footprint(f: Footprint, p: Struct) -> None:
-    scaled_footprint(f, p)
-    f.work *= 8
-
-
 @footprint("squared_difference_s8", "squared_difference_s16")
 def _squared_difference_footprint(f: Footprint, p: Struct) -> None:
     for multiplier in (p.a_multiplier, p.b_multiplier):

@@ -18,6 +18,19 @@ from luci_py.plan.footprint import Footprint
 from luci_py.plan.native import Struct, lib
 from luci_py.plan.steps import Params, Ref, constant, scratch
 
+_RUN_WORK = 32
+_ITEM_WORK = {
+    "integer_s32": 8,
+    "integer_s64": 8,
+    "compare_scaled_s8": 8,
+    "squared_difference_s8": 8,
+    "squared_difference_s16": 8,
+    "pow_f32": 24,
+    "div_s8": 32,
+    "floor_mod_f32": 512,  # fmodf may take a turn for each bit between the operands' exponents.
+}
+"""Of the kernels that are slower than most."""
+
 UNCLAMPED = {"low": -math.inf, "high": math.inf}
 """The parameters of a float kernel that has no fused activation."""
 
@@ -140,4 +153,4 @@ def touch_grid(
         reread = {ref for ref, dense in zip(p.inputs, is_dense, strict=True) if not dense}
         over = [ref for ref in p.inputs if ref not in reread]
         f.write(p.output, runs * p.count, sizes[2], over=over)
-    f.work = runs * (p.count + 8) * 4
+    f.work = runs * (p.count * _ITEM_WORK.get(f.kernel, 4) + _RUN_WORK)

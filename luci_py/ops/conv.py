@@ -151,4 +151,4 @@ def _depthwise_footprint(f: Footprint, p: Struct) -> None:
     lead = f.target.depthwise_footprint(f, p, window)
     check_images(f, p, window, m.channels, (window.channels, m.channels), item_bytes, lead)
     f.work = window.output_pixels * m.depth * m.channels
-    f.loop_starts = window.output_pixels * (m.depth + m.channels)
+    f.loop_starts = window.output_pixels * (m.depth + m.channels + 4)

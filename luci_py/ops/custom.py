@@ -17,6 +17,9 @@ from luci_py.plan.native import Struct, lib
 from luci_py.plan.plan import describe_source
 from luci_py.plan.steps import HostCall
 
+_CALL_LOOPS = 256
+"""A call into Python, and each view that it is given, takes as long as this many loop starts."""
+
 
 class Operand(NamedTuple):
     """What the model says of an input or an output. The scale is 0 if it is not quantized."""
@@ -230,3 +233,4 @@ def _host_call_footprint(f: Footprint, p: Struct) -> None:
         f.read(span.ref, span.bytes)
     for span in p.outputs[0 : p.output_count]:
         f.write(span.ref, span.bytes)
+    f.loop_starts = _CALL_LOOPS * (1 + p.input_count + p.output_count)

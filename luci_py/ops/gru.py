@@ -12,6 +12,7 @@ from luci_py.ops.lstm_operands import ACTIVATION_SCALE, GATE_SCALE
 from luci_py.ops.node import Lowering, Node, Operands
 from luci_py.ops.recurrent import (
     BIAS_TYPES,
+    LOOPS_IN_A_ROW,
     LstmSizeInfo,
     gate_matrix,
     grid_fields,
@@ -219,6 +220,7 @@ def _layer_footprint(f: Footprint, layer: Struct) -> None:
     if layer.trace != ABSENT_REF:
         f.write(layer.trace, batches * steps * units * lib.PAL_GRU_TRACE_VECTORS, wide)
     f.work = batches * steps * 3 * units * (size.input_dimension + units + 16)
+    f.loop_starts = batches * steps * LOOPS_IN_A_ROW
 
 
 @footprint("gru_s8", "gru_s16")

@@ -14,6 +14,7 @@ from luci_py.ops.lstm_plain import float_update, layer_fields, size_info, trace_
 from luci_py.ops.node import Lowering, Operands
 from luci_py.ops.recurrent import (
     BIAS_TYPES,
+    LOOPS_IN_A_ROW,
     stacked,
 )
 from luci_py.ops.registry import footprint
@@ -215,6 +216,7 @@ def general_footprint(
             f.read(gate.norm_weights, cells, cell)
             f.read(gate.norm_bias, cells, 4)
     f.work = rows * channels * (inputs + 2 * width + 64)
+    f.loop_starts = rows * LOOPS_IN_A_ROW
     products = {"from_input": (inputs, channels), "from_hidden": (width, channels)}
     if layer.unprojected == ABSENT_REF:
         f.require(cells == width)

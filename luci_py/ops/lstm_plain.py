@@ -12,6 +12,7 @@ from luci_py.ops import lstm_operands as operand
 from luci_py.ops.node import Lowering, Operands
 from luci_py.ops.recurrent import (
     BIAS_TYPES,
+    LOOPS_IN_A_ROW,
     LstmSizeInfo,
     checked_size,
     gate_matrix,
@@ -153,6 +154,7 @@ def _layer_footprint(f: Footprint, layer: Struct) -> None:
     if layer.trace != ABSENT_REF:
         f.write(layer.trace, batches * steps * units * lib.PAL_LSTM_TRACE_VECTORS, wide)
     f.work = batches * steps * 4 * units * (size.input_dimension + units + 16)
+    f.loop_starts = batches * steps * LOOPS_IN_A_ROW
 
 
 def check_update(f: Footprint, update: Struct) -> None:

@@ -39,4 +39,5 @@ def summing_footprint(f: Footprint, p: Struct) -> Window:
     f.write(conv.patches, conv.tile * m.depth)
     f.write(p.sums, conv.tile * m.channels, 4)
     f.target.matrix_footprint(f, m, conv.tile, 1)
+    f.loop_starts += 2 * window.output_pixels  # The sums are finished row by row.
     return window

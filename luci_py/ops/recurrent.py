@@ -20,6 +20,10 @@ BIAS_TYPES = {"float32": "float32", "int8": "int32", "int16": "int64"}
 """By the type of the activations."""
 
 
+LOOPS_IN_A_ROW = 24
+"""About how many short loops one row of one time step starts, however few its units."""
+
+
 class LstmSizeInfo(NamedTuple):
     """The shape of an LSTM's loop, in the order of the C struct's fields."""
 

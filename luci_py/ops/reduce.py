@@ -30,6 +30,8 @@ from luci_py.plan.native import Struct
 from luci_py.plan.steps import Params, scratch
 
 _CONSTANT_AXES = "The axes are constant."
+_CACHE_LINE_ITEMS = 8
+_CACHED_ITEMS = 1 << 15
 _FOLDS = {"ALL": "min", "ANY": "max"}
 
 
@@ -161,11 +163,19 @@ def _lower_arg(node: Lowering) -> None:
     )
 
 
+def walk_starts(p: Struct) -> int:
+    """Of a walk down each line of [outer, depth, inner]. Items far apart miss the cache."""
+    is_scattered = p.inner >= _CACHE_LINE_ITEMS and p.depth * p.inner > _CACHED_ITEMS
+    starts: int = p.outer * p.inner * (p.depth if is_scattered else 1)
+    return starts
+
+
 def _touch_axis(f: Footprint, p: Struct, output_bytes: int) -> None:
     """A kernel that turns [outer, depth, inner] into [outer, inner]."""
     f.require(min(p.outer, p.depth, p.inner) > 0)
     f.read(p.input, p.outer * p.depth * p.inner, f.item_bytes)
     f.write(p.output, p.outer * p.inner, output_bytes)
+    f.loop_starts = walk_starts(p)
 
 
 @footprint(
@@ -188,6 +198,7 @@ def _product_footprint(f: Footprint, p: Struct) -> None:
     f.require(p.to.multiplier.exponent <= 14)
     check_zero_points(f, f.item_bytes, p.zero_point)
     _sum_footprint(f, p)
+    f.work = 4 * p.outer * p.depth * p.inner
 
 
 @footprint("arg_extremum_s8", "arg_extremum_s16", "arg_extremum_s32", "arg_extremum_f32")

@@ -39,7 +39,7 @@ def _suppression_work(f: Footprint, s: Struct, boxes: int) -> int:
     f.require(min(s.considered, s.kept) > 0)
     f.write(s.boxes, 4 * boxes, 4)
     f.write(s.ranking, 2 * boxes, 4)
-    return int(64 * boxes + min(s.considered, boxes) * (64 + min(s.kept, boxes)))
+    return int(64 * boxes + min(s.considered, boxes) * (128 + 2 * min(s.kept, boxes)))
 
 
 def _pooled_shapes(node: Node) -> list[Shape]:
@@ -84,6 +84,7 @@ def _roi_pooling_footprint(f: Footprint, p: Struct) -> None:
     f.write(p.output, p.region_count * bins * p.channels, 4)
     pixels = (p.height + 2 * p.pooled_height) * (p.width + 2 * p.pooled_width)
     f.work = p.region_count * p.channels * (4 * bins if p.is_bilinear else pixels)
+    f.loop_starts = p.region_count * (8 * bins + (0 if p.is_bilinear else pixels // 4))
 
 
 def _proposal_shapes(node: Node) -> list[Shape]:

@@ -118,3 +118,4 @@ def _bilinear_footprint(f: Footprint, p: Struct) -> None:
     f.read(p.input, planes * p.rows.input_length * p.columns.input_length, f.item_bytes)
     f.write(p.output, written, f.item_bytes)
     f.work = 8 * written
+    f.loop_starts = written // p.depth

@@ -6,7 +6,7 @@ from luci_py.graph import Shape, Tensor
 from luci_py.ops.broadcasting import UNCLAMPED, Operand, grid
 from luci_py.ops.node import Lowering, Node
 from luci_py.ops.pointwise import requantization, same_type_and_shape, touch_items
-from luci_py.ops.reduce import around_axis, single_axis
+from luci_py.ops.reduce import around_axis, single_axis, walk_starts
 from luci_py.ops.registry import footprint, operator
 from luci_py.ops.scaling import SUFFIX, quantization_of, split_multiplier
 from luci_py.plan.footprint import Footprint
@@ -105,3 +105,4 @@ def _lower_cumsum(node: Lowering) -> None:
 def _cumsum_footprint(f: Footprint, p: Struct) -> None:
     f.require(min(p.outer, p.depth, p.inner) > 0)
     touch_items(f, p, p.outer * p.depth * p.inner, f.item_bytes, f.item_bytes)
+    f.loop_starts = walk_starts(p)

@@ -135,3 +135,4 @@ def _footprint(f: Footprint, p: Struct) -> None:
     f.read(p.weights, filters * p.memory, size)
     f.read_optional(p.bias, p.units, 4)
     f.write(p.output, p.batches * p.units, 4 if size == 4 else 1)
+    f.loop_starts = p.batches * filters

@@ -109,4 +109,4 @@ def _depthwise_footprint(f: Footprint, p: Struct) -> None:
     f.read(p.bias, p.channels, 4 * size)
     _scaling_footprint(f, p.scaling, p.channels, 32 * size)
     f.work = window.output_pixels * weights
-    f.loop_starts = window.output_pixels * (window.y.taps * window.x.taps + p.channels)
+    f.loop_starts = window.output_pixels * (window.y.taps * window.x.taps + p.channels + 4)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from luci_py import CustomOperator, register_operator, unregister_operator
 from luci_py.compiler import resolve
 from luci_py.errors import InvokeError, LimitError, ModelError, UnsupportedError
 from luci_py.formats import read_model, serialize
@@ -157,6 +158,30 @@ def test_an_endless_loop_meets_the_work_limit():
     )
     with pytest.raises(LimitError, match=r"WHILE.*endless loop.*work="):
         session.run([np.zeros(2, np.float32)])
+
+
+def test_a_call_into_python_is_charged_for_its_time():
+    """It takes microseconds, so a million units of work, 2 ms, pay for a few hundred at most."""
+    calls = []
+
+    class Counting(CustomOperator):
+        def forward(self, inputs, outputs):
+            calls.append(None)
+
+    def step(_, x):
+        counted = op("Counting", [x], alike([x]))
+        return [counted], [result(counted)]
+
+    call, called = loop([tensor([1])], 2**31 - 1, step)
+    called[1].operators[-1].is_custom = True
+    register_operator("Counting", Counting)
+    try:
+        session = Session.compile(Graph([subgraph([call]), *called]), limits=Limits(work=10**6))
+    finally:
+        unregister_operator("Counting")
+    with pytest.raises(LimitError, match="endless loop"):
+        session.run([np.zeros(1, np.float32)])
+    assert 0 < len(calls) < 300
 
 
 def test_a_value_that_grows_is_refused_by_name():
