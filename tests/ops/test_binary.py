@@ -5,11 +5,10 @@ import pytest
 
 from tests.support.layers import ACTIVATIONS, pick
 from tests.support.making import model, op, random_values, tensor
-from tests.support.oracles import assert_matches, covers, run_litert, seeded
+from tests.support.oracles import assert_matches, by_numpy, covers, run_litert, seeded
 from tests.support.pointwise import (
     QUANTIZED,
     broadcast_shapes,
-    by_sample,
     like,
     operand,
     oracle_for,
@@ -72,7 +71,7 @@ def test_div_in_a_type_that_no_peer_has(seed, dtype):
     rng = np.random.default_rng(seed)
     a, b, output = operands(rng, dtype)
     x, y = (random_values(rng, (3, *t.shape), dtype) >> rng.integers(1, 63) for t in (a, b))
-    toward_zero = by_sample(lambda x, y: np.sign(x) * np.sign(y) * (abs(x) // abs(y)))
+    toward_zero = by_numpy(lambda x, y: np.sign(x) * np.sign(y) * (abs(x) // abs(y)))
     assert_matches(model(op("DIV", [a, b], [output])), [x, without_zeros(y)], toward_zero)
 
 
@@ -85,7 +84,7 @@ def test_floored_division(seed, dtype, kind):
     a, b, output = operands(rng, dtype)
     x, y = values(rng, a, b)
     function = np.floor_divide if kind == "FLOOR_DIV" else np.mod
-    oracle = by_sample(function) if dtype == "int64" else oracle_for(dtype)
+    oracle = by_numpy(function) if dtype == "int64" else oracle_for(dtype)
     assert_matches(model(op(kind, [a, b], [output])), [x, without_zeros(y)], oracle)
 
 
@@ -150,9 +149,7 @@ def assert_compares(rng, kind, dtype, in_tflm):
         inputs = [np.where(x > 1.5, np.float32("nan"), x.round()) for x in inputs]
     content = model(op(kind, [a, b], [tensor(shape, "bool")]))
     # On int16, the peers round away the low bits or use multipliers that they never set.
-    oracle = (
-        by_sample(getattr(np, kind.lower())) if dtype == "int16" else oracle_for(dtype, in_tflm)
-    )
+    oracle = by_numpy(getattr(np, kind.lower())) if dtype == "int16" else oracle_for(dtype, in_tflm)
     assert_matches(content, inputs, oracle)
 
 
@@ -200,7 +197,7 @@ def test_select_in_a_type_that_no_peer_has(seed, dtype, kind):
     shapes = broadcast_shapes(rng, 3) if kind == "SELECT_V2" else [random_shape(rng)] * 4
     *chosen, output = (tensor(shape, dtype) for shape in shapes[1:])
     content = model(op(kind, [tensor(shapes[0], "bool"), *chosen], [output]))
-    assert_matches(content, rng, by_sample(np.where))
+    assert_matches(content, rng, by_numpy(np.where))
 
 
 @covers("ADD_N")

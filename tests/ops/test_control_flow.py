@@ -12,8 +12,8 @@ from luci_py.limits import Limits
 from luci_py.runtime.session import Session
 from tests.support.corpus import Case, needs_corpus
 from tests.support.making import const, op, random_values, subgraph, tensor
-from tests.support.moving import by_numpy, each_type, ints, maker, seeded_in_each_type
-from tests.support.oracles import assert_matches, covers, run_litert, run_tflm, seeded
+from tests.support.moving import each_type, ints, maker, seeded_in_each_type
+from tests.support.oracles import assert_matches, by_numpy, covers, run_litert, run_tflm, seeded
 
 
 def counter():

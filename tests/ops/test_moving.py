@@ -8,7 +8,6 @@ from tests.support.making import const, model, op, random_quantization, tensor
 from tests.support.moving import (
     BASIC,
     assert_moves,
-    by_numpy,
     check_unary,
     compiled,
     each_type,
@@ -17,7 +16,7 @@ from tests.support.moving import (
     random_shape,
     seeded_in_each_type,
 )
-from tests.support.oracles import assert_matches, covers, run_litert, seeded
+from tests.support.oracles import assert_matches, by_numpy, covers, run_litert, seeded
 
 
 def signed(rng, axis, rank):

@@ -12,8 +12,8 @@ from luci_py.ops.registry import operators
 from luci_py.runtime.session import Session
 from tests.support.layers import pick
 from tests.support.making import const, model, op, random_inputs, tensor
-from tests.support.oracles import assert_matches, run_tflm, seeded
-from tests.support.pointwise import by_sample, like
+from tests.support.oracles import assert_matches, by_numpy, run_tflm, seeded
+from tests.support.pointwise import like
 
 
 def run(operator, *inputs):
@@ -94,7 +94,7 @@ def test_reducing_an_empty_axis(kind, expected):
 def test_broadcasting_at_the_highest_rank():
     a, b = tensor([2, 1] * 4), tensor([1, 3] * 4)
     content = model(op("SUB", [a, b], [tensor([2, 3] * 4)]))
-    assert_matches(content, np.random.default_rng(0), by_sample(np.subtract))
+    assert_matches(content, np.random.default_rng(0), by_numpy(np.subtract))
 
 
 @seeded
@@ -120,7 +120,7 @@ def test_tflite_micro_leaves_out_the_activation_of_an_int32_sum():
 
 def test_add_n_shares_tflite_micros_extra_zero_point():
     operator, zeros = binary("ADD_N", 1, "int8", 1.0, 10), np.int8([[10]])
-    minus_ten = 0
+    minus_ten = 0  # Raw; the true sum is 10.
     assert run_tflm(model(operator), [zeros, zeros])[0].item() == minus_ten
     assert run(operator, [10], [10]).item() == minus_ten
 

@@ -5,8 +5,8 @@ import pytest
 
 from tests.support.layers import ACTIVATIONS, pick
 from tests.support.making import const, model, op, random_values, tensor
-from tests.support.oracles import assert_matches, covers, run_litert, run_tflm, seeded
-from tests.support.pointwise import by_sample, like, operand, oracle_for, random_shape
+from tests.support.oracles import assert_matches, by_numpy, covers, run_litert, run_tflm, seeded
+from tests.support.pointwise import like, operand, oracle_for, random_shape
 
 ACTIVATION_TYPES = ["float32", "int8", "uint8", "int16"]
 NUMBERS = [*ACTIVATION_TYPES, "int32", "int64"]
@@ -112,7 +112,7 @@ def test_place_of_extremum(seed, dtype):
     content = model(op(kind, inputs, [output], output_type=index_type))
     oracle = oracle_for(dtype) if index_type == "int32" else run_litert
     if dtype == "int16":  # Neither peer has it.
-        oracle = by_sample(
+        oracle = by_numpy(
             lambda x: getattr(x, kind.replace("_", "").lower())(axis).astype(index_type)
         )
     assert_matches(content, rng, oracle)
@@ -184,4 +184,4 @@ def test_local_response_normalization(seed, dtype):
         sums = x**2 @ (np.abs(channels[:, None] - channels) <= options["radius"])
         return x / (options["bias"] + options["alpha"] * sums) ** options["beta"]
 
-    assert_matches(content, rng, by_sample(by_definition))
+    assert_matches(content, rng, by_numpy(by_definition))

@@ -33,6 +33,18 @@ def test_rectifiers(seed, dtype):
         assert_maps(rng, "RELU_N1_TO_1", dtype, run_litert)
 
 
+@covers("RELU_N1_TO_1")
+@pytest.mark.parametrize("dtype", ["int16"])
+@seeded
+def test_relu_n1_to_1_in_a_type_that_no_peer_has(seed, dtype):
+    rng = np.random.default_rng(seed)
+    x = every_value(rng, dtype)
+    source, output = (operand(rng, x.shape[1:], dtype) for _ in range(2))
+    got = Interpreter(model(op("RELU_N1_TO_1", [source], [output]))).run_many(x)
+    exact = np.clip(np.clip(x * source.scale, -1, 1) / output.scale, -32768, 32767)
+    np.testing.assert_allclose(got, exact, atol=1)
+
+
 @covers("LEAKY_RELU")
 @pytest.mark.parametrize("dtype", ACTIVATION_TYPES)
 @seeded
@@ -205,14 +217,7 @@ def test_cast(dtype, to):
     x = random_values(np.random.default_rng(0), (3, 70), dtype)
     if dtype == "float32":
         x = np.trunc(x) * (np.abs(x) if to.startswith("int") else x) * 9
-    in_tflm = {dtype, to} <= {
-        "float32",
-        "int8",
-        "int16",
-        "int32",
-        "uint32",
-        "bool",
-    } and to != "bool"
+    in_tflm = not {dtype, to} & {"uint8", "uint16", "int64"} and to != "bool"
     content = model(op("CAST", [tensor([70], dtype)], [tensor([70], to)]))
     assert_matches(content, [x], run_tflm if in_tflm else run_litert, tolerance=0)
 

@@ -8,7 +8,7 @@ from luci_py.formats import read_model
 from luci_py.ops.registry import ANY_TYPE
 from luci_py.runtime.session import Session
 from tests.support.making import const, model, op, random_inputs, random_quantization, tensor
-from tests.support.oracles import assert_matches, seeded
+from tests.support.oracles import assert_matches, by_numpy, seeded
 
 BASIC = "float32 int8 int16 int32"
 each_type = pytest.mark.parametrize("dtype", ANY_TYPE.split())
@@ -33,17 +33,6 @@ def maker(rng, dtype):
     is_quantized = dtype in ("int8", "uint8", "int16")
     quantization = random_quantization(rng, dtype) if is_quantized else ()
     return lambda shape: tensor(shape, dtype, *quantization)
-
-
-def by_numpy(function):
-    """An oracle from a function of one sample's inputs, which returns an array or a list."""
-
-    def oracle(content, inputs):
-        results = [function(*sample) for sample in zip(*inputs, strict=True)]
-        rows = [result if isinstance(result, list) else [result] for result in results]
-        return [np.stack(column) for column in zip(*rows, strict=True)]
-
-    return oracle
 
 
 def assert_moves(rng, ops, function, tflm_types, inputs=None):

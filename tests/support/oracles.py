@@ -59,6 +59,17 @@ def run_litert(content, inputs, reset=False, kernels="BUILTIN_REF"):
     return _stacked(rows)
 
 
+def by_numpy(function):
+    """An oracle from a function of one sample's inputs, which returns an array or a list."""
+
+    def oracle(content, inputs):
+        results = [function(*sample) for sample in zip(*inputs, strict=True)]
+        rows = [result if isinstance(result, list) else [result] for result in results]
+        return _stacked(rows)
+
+    return oracle
+
+
 def assert_matches(content, inputs, oracle=run_tflm, tolerance=1e-5, **settings):
     """Every platform gives the oracle's integers exactly, and its floats within `tolerance`.
 

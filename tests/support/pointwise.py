@@ -53,11 +53,6 @@ def oracle_for(dtype, in_tflm="float32 int8 int16"):
     return run_tflm if dtype in in_tflm.split() else run_litert
 
 
-def by_sample(function):
-    """An oracle made of a NumPy function, for where no peer can serve."""
-    return lambda _, inputs: [np.stack([function(*sample) for sample in zip(*inputs, strict=True)])]
-
-
 def every_value(rng, dtype):
     """One sample: all values of a narrow type, or floats with the ties of rounding among them."""
     if dtype == "float32":
