@@ -48,21 +48,21 @@ def _build(source: str, name: str, path: str) -> Any:
     import tempfile
     from pathlib import Path
 
-    compiler = shlex.split(os.environ.get("CC") or "cc")
+    compiler = os.environ.get("CC", "").strip() or "cc"
     entry = f"const LuciOperator *luci_operator(void) {{ return &{name}; }}"
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         unit, library = Path(folder, "operator.c"), Path(folder, "operator.so")
         unit.write_text(f"{_header()}\n#line 1\n{source}\n{entry}\n", encoding="utf-8")
-        command = [*compiler, *_FLAGS, unit.name, "-lm", "-o", library.name]
         try:
+            command = [*shlex.split(compiler), *_FLAGS, unit.name, "-lm", "-o", library.name]
             done = subprocess.run(
                 command, cwd=folder, capture_output=True, errors="replace", timeout=_COMPILE_SECONDS
             )
             if done.returncode:
                 raise ToolError(f"{path} does not compile:\n{done.stderr[:4000].rstrip()}")
             return _ffi().dlopen(str(library), _ffi().RTLD_NOW)
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise ToolError(f"cannot build {path} with {compiler[0]} (set CC): {error}") from None
+        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+            raise ToolError(f"cannot build {path} with {compiler} (set CC): {error}") from None
 
 
 class COperator:

@@ -143,6 +143,13 @@ def test_failures_in_c(tmp_path):
         COperator(tmp_path / "absent.c", "absent")
 
 
+@pytest.mark.parametrize("compiler", ["no-such-compiler", "cc '"])
+def test_a_wrong_compiler_is_named(compiler, monkeypatch):
+    monkeypatch.setenv("CC", compiler)
+    with pytest.raises(luci_py.ToolError, match=f"with {compiler} .set CC"):
+        in_c.__wrapped__("running_peak")
+
+
 @needs(
     "cc", "arm-none-eabi-gcc", "riscv64-unknown-elf-gcc", "qemu-system-arm", "qemu-system-riscv32"
 )
