@@ -4,6 +4,8 @@
 
 #include "fixed_point.h"
 
+#define PAL_SQRT_HALF_Q31 1518500250
+
 /* 31 for zero. */
 static inline int32_t pal_count_leading_zeros(uint32_t value) {
   int32_t zeros = 0;
@@ -42,7 +44,8 @@ static inline PalMultiplier pal_inverse_sqrt(int32_t value) {
     root = pal_saturating_shift_left(
         pal_multiply_high(3 << 27, root) - pal_multiply_high(half, cube), 3);
   }
-  m.significand = pal_wrap_shift_left(pal_multiply_high(root, 1518500250), pal_max(-shift, 0));
+  m.significand =
+      pal_wrap_shift_left(pal_multiply_high(root, PAL_SQRT_HALF_Q31), pal_max(-shift, 0));
   m.exponent = -pal_max(shift, 0);
   return m;
 }

@@ -1,8 +1,10 @@
 #include "kernels/normalize.h"
 
 #include "portable/softmax.h"
+#include "q31_math.h"
 
-#define PAL_SQRT_HALF_Q31 1518500250
+#define PAL_LN_2_Q31 1488522236
+#define PAL_LN_2_Q26 46516320
 #define PAL_FOURTH_ROOT_OF_HALF_Q31 1805811301
 
 /* From Q12.19, at least 1, to Q5.26. With x = r * 2^power and r near the fourth root of a half,
@@ -24,7 +26,7 @@ static inline int32_t pal_log_q26(int32_t x) {
       pal_multiply_high(638450708, q);
   const int32_t rest = pal_multiply_high(pal_round_shift(numerator, 6),
                                          pal_reciprocal_q31((uint32_t)excess + (1u << 31)));
-  return 2 * (pal_multiply_high(power, 1488522236) + rest);
+  return 2 * (pal_multiply_high(power, PAL_LN_2_Q31) + rest);
 }
 
 PAL_KERNEL pal_log_softmax_s8(const PalMemory *memory, const PalLogSoftmaxParams *p) {
@@ -35,7 +37,7 @@ PAL_KERNEL pal_log_softmax_s8(const PalMemory *memory, const PalLogSoftmaxParams
     const int32_t top = pal_row_maximum_s8(row, depth);
     uint64_t sum = pal_sum_of_exps(row, depth, top, pal_in(memory, p->exps), p->last_exp);
     int32_t log_sum = 0;
-    for (; sum >> 31; sum >>= 1) log_sum += 46516320; /* ln 2 */
+    for (; sum >> 31; sum >>= 1) log_sum += PAL_LN_2_Q26;
     log_sum += pal_log_q26(pal_max((int32_t)sum, 1 << 19));
     for (int32_t i = 0; i < depth; ++i) {
       /* Anything below -16 gives the lowest output. */

@@ -20,6 +20,8 @@ PAL_QUANTIZE_KERNELS(s8, int8_t, INT8_MIN, INT8_MAX)
 PAL_QUANTIZE_KERNELS(u8, uint8_t, 0, UINT8_MAX)
 PAL_QUANTIZE_KERNELS(s16, int16_t, INT16_MIN, INT16_MAX)
 
+/* The exponent's bias grows by 112; an infinity or a NaN needs twice that to stay one. A subnormal
+ * counts steps of 2^-24. */
 PAL_INLINE float pal_widened_half(uint32_t half) {
   const uint32_t magnitude = half & 0x7FFF;
   const uint32_t bits = (magnitude << 13) + ((magnitude >= 0x7C00 ? 224u : 112u) << 23);
