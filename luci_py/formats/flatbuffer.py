@@ -1,8 +1,4 @@
-"""Checked access to an untrusted flatbuffer. The `flatbuffers` readers verify nothing.
-
-These methods run some twenty times for each tensor, so they call few others, and leave the end of
-the file for `struct` to notice.
-"""
+"""Checked access to an untrusted flatbuffer. The `flatbuffers` readers verify nothing."""
 
 from __future__ import annotations
 
@@ -10,10 +6,7 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from luci_py.errors import ModelError
-from luci_py.graph import Array
 from luci_py.limits import Limits
 
 _CODES = "?bBhHiIqQfd"
@@ -21,7 +14,7 @@ _SIZES = {code: struct.calcsize("<" + code) for code in _CODES}
 _UNPACK = {code: struct.Struct("<" + code).unpack_from for code in _CODES}
 _signed_at, _unsigned_at = _UNPACK["i"], _UNPACK["I"]
 
-_SLOTS = 32
+SLOTS = 32
 """More than any table of the two schemas has."""
 _MOST_LAYOUTS = 1024
 
@@ -58,8 +51,8 @@ class FlatBuffer:
         size = int.from_bytes(self.view(position, 2), "little")
         if size < 4 or size % 2:
             raise ModelError(f"it is damaged: offset {position:,} holds no layout of a table")
-        stored = bytes(self.view(position, size)[4 : 4 + 2 * _SLOTS])
-        layout = struct.unpack(f"<{_SLOTS}H", stored.ljust(2 * _SLOTS, b"\0"))
+        stored = bytes(self.view(position, size)[4 : 4 + 2 * SLOTS])
+        layout = struct.unpack(f"<{SLOTS}H", stored.ljust(2 * SLOTS, b"\0"))
         if len(self.layouts) < _MOST_LAYOUTS:
             self.layouts[position] = layout
         return layout
@@ -147,12 +140,6 @@ class Table:
         self._file.spend(count * _SIZES[code], count)
         return struct.unpack_from(f"<{count}{code}", self._file.data, start)
 
-    def array(self, slot: int, dtype: np.dtype[Any]) -> Array:
-        """A vector of numbers as an aligned array."""
-        start, count = self._vector(slot, dtype.itemsize)
-        self._file.spend(count * dtype.itemsize)
-        return np.frombuffer(self._file.data, dtype, count, start).copy()
-
     def _vector(self, slot: int, itemsize: int) -> tuple[int, int]:
         """Where the items start, and how many there are."""
         if not (offset := self._offsets[slot]):
@@ -173,15 +160,15 @@ class Tables:
 
     def __init__(self, file: FlatBuffer, start: int, count: int) -> None:
         self._file = file
-        self._references = range(start, start + 4 * count, 4)
+        self.references = range(start, start + 4 * count, 4)
 
     def __len__(self) -> int:
-        return len(self._references)
+        return len(self.references)
 
     def __getitem__(self, index: int) -> Table:
         self._file.visit(1)
-        return Table(self._file, self._references[index])
+        return Table(self._file, self.references[index])
 
     def __iter__(self) -> Iterator[Table]:
-        self._file.visit(len(self._references))
-        return (Table(self._file, reference) for reference in self._references)
+        self._file.visit(len(self.references))
+        return (Table(self._file, reference) for reference in self.references)

@@ -8,10 +8,11 @@ from typing import NamedTuple, TypeVar
 
 from luci_py.errors import ModelError
 from luci_py.formats import compression, constants, schema
+from luci_py.formats.columns import Columns
 from luci_py.formats.flatbuffer import FlatBuffer, Table
 from luci_py.formats.options import read_options
 from luci_py.formats.source import ModelSource, model_bytes, origin_of
-from luci_py.formats.tensors import channel_axis, read_tensor
+from luci_py.formats.tensors import StoredTensor, channel_axis, read_tensor, stored_tensors
 from luci_py.graph import ABSENT, Graph, Operator, Signature, Subgraph, Tensor
 from luci_py.limits import DEFAULT_LIMITS, Limits
 
@@ -71,7 +72,12 @@ class _Reader:
         if compression.METADATA_NAME in metadata:
             listing = metadata.pop(compression.METADATA_NAME)
             self.compressed = compression.read_metadata(listing, self.limits)
-        subgraphs = [self.subgraph(index, table) for index, table in enumerate(self.subgraphs)]
+        tables = list(self.subgraphs)
+        rows = stored_tensors(Columns.of(self.file, (table.tables(0) for table in tables)))
+        subgraphs = [
+            self.subgraph(index, table, itertools.islice(rows, len(table.tables(0))))
+            for index, table in enumerate(tables)
+        ]
         if self.compressed:
             raise ModelError(f"its {compression.METADATA_NAME} lists tensors that do not exist")
         signatures = _each("signature", model.tables(7), lambda t: _signature(t, subgraphs))
@@ -81,7 +87,7 @@ class _Reader:
         debug_slot = schema.SUBGRAPH_DEBUG_SLOT[self.format]
         graph.extras["debug_metadata_indices"] = {
             index: table.scalar(debug_slot, "i")
-            for index, table in enumerate(self.subgraphs)
+            for index, table in enumerate(tables)
             if table.scalar(debug_slot, "i", -1) != -1
         }
         return graph
@@ -121,12 +127,10 @@ class _Reader:
             table.string(1) if is_custom else kind, is_custom, table.scalar(2, "i", 1)
         )
 
-    def subgraph(self, index: int, table: Table) -> Subgraph:
+    def subgraph(self, index: int, table: Table, rows: Iterable[StoredTensor]) -> Subgraph:
         prefix = f"subgraph {index}, " if index else ""
         look_ups = (self.compressed.pop((index, number), None) for number in itertools.count())
-        tensors = _each(
-            prefix + "tensor", table.tables(0), lambda t: self.tensor(t, next(look_ups))
-        )
+        tensors = _each(prefix + "tensor", rows, lambda row: self.tensor(row, next(look_ups)))
         count = len(tensors)
         operators = _each(prefix + "operator", table.tables(3), lambda t: self.operator(t, count))
         inputs = _indices(table.numbers(1), count, f"an input of subgraph {index}")
@@ -139,10 +143,9 @@ class _Reader:
         _fill_empty_constants(subgraph)
         return subgraph
 
-    def tensor(self, table: Table, look_up: compression.LookUp | None) -> Tensor:
-        tensor = read_tensor(self.format, table)
-        index = table.scalar(2, "I")
-        stored = self.buffer(index)
+    def tensor(self, row: StoredTensor, look_up: compression.LookUp | None) -> Tensor:
+        tensor = read_tensor(self.format, row)
+        stored = self.buffer(row.buffer)
         if look_up:
             self.reserve(tensor)
             values = self.buffer(look_up.value_buffer)
@@ -154,7 +157,7 @@ class _Reader:
             self.use("constant_bytes", min(constants.decoded_bytes(tensor), 4 * len(stored)))
             tensor.data = constants.decode(tensor, stored)
         else:
-            tensor.extras["opaque_data"] = self.copied(index)
+            tensor.extras["opaque_data"] = self.copied(row.buffer)
         return tensor
 
     def operator(self, table: Table, tensor_count: int) -> Operator:

@@ -3,64 +3,110 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from luci_py.errors import ModelError, UnsupportedError
 from luci_py.formats import schema
+from luci_py.formats.columns import Columns
 from luci_py.formats.flatbuffer import Table
-from luci_py.graph import Quantization, Shape, Tensor
+from luci_py.graph import Array, Quantization, Shape, Tensor
 
 _NUMPY_MAX_RANK = 32
 _MAX_ELEMENTS = 1 << 56
-_FLOAT32, _INT64 = np.dtype("<f4"), np.dtype("<i8")
+_SPARSITY, _VARIANTS, _STORAGE = 6, 9, 10
 _QUANTIZATION_DETAILS = {
     "tflite": {1: "custom", 2: "blockwise", 3: "multi-axis"},
     "circle": {1: "custom", 2: "microscaling (MX)", 3: "blockwise"},
 }
 
 
-def read_tensor(format: str, table: Table) -> Tensor:
+class StoredTensor(NamedTuple):
+    """What a file says of a tensor, unchecked."""
+
+    shape: Shape
+    type: int
+    buffer: int
+    name: str
+    is_variable: int
+    shape_signature: Shape
+    has_rank: int
+    rare_fields: Table | None
+    """Its table, if that has any of the fields that few tensors have."""
+    minima: Array | None
+    maxima: Array | None
+    scales: Array | None
+    zero_points: Array | None
+    quantization_details: int
+    axis: int
+
+
+def stored_tensors(tables: Columns) -> Iterator[StoredTensor]:
+    """A row for each of the tables."""
+    quantization = tables.tables(4)
+    is_rare = tables.has_any(_SPARSITY, _VARIANTS, _STORAGE).tolist()
+    return map(
+        StoredTensor,
+        tables.numbers(0),
+        tables.scalars(1, "b"),
+        tables.scalars(2, "I"),
+        tables.strings(3),
+        tables.scalars(5, "B"),
+        tables.numbers(7),
+        tables.scalars(8, "B"),
+        (tables.row(index) if rare else None for index, rare in enumerate(is_rare)),
+        quantization.arrays(0, "<f4"),
+        quantization.arrays(1, "<f4"),
+        quantization.arrays(2, "<f4"),
+        quantization.arrays(3, "<i8"),
+        quantization.scalars(4, "B"),
+        quantization.scalars(6, "i"),
+    )
+
+
+def read_tensor(format: str, stored: StoredTensor) -> Tensor:
     """Everything about a tensor but its values."""
-    declared = table.numbers(0)
-    if len(declared) > _NUMPY_MAX_RANK:
-        raise ModelError(f"its shape has {len(declared):,} dimensions")
-    tensor = Tensor(table.string(3), _type_name(format, table), _static_shape(declared))
-    tensor.is_variable = table.scalar(5, "?", False)
-    signature = table.numbers(7) or (declared if -1 in declared else ())
+    declared = stored.shape
+    tensor = Tensor(stored.name, _type_name(format, stored.type), _static_shape(declared))
+    tensor.is_variable = bool(stored.is_variable)
+    signature = stored.shape_signature or (declared if -1 in declared else ())
     # One that is not of the shape's rank says nothing about its dimensions.
     if signature and len(signature) == len(declared):
         tensor.shape_signature = signature
-    if table.scalar(8, "?"):
+    if stored.has_rank:
         tensor.extras["has_rank"] = True
-    if table.has(9):
-        tensor.extras["variant_tensors"] = tuple(
-            (item.numbers(0), _type_name(format, item), item.scalar(2, "?", False))
-            for item in table.tables(9)
-        )
-    if parameters := table.table(4):
-        _read_quantization(format, parameters, tensor)
-    if table.has(6):
-        raise UnsupportedError("it is sparse; convert the model without sparsity")
-    if table.has(10):
-        _refuse_other_storage(format, table)
+    if stored.minima is not None:
+        tensor.extras["min"] = stored.minima
+    if stored.maxima is not None:
+        tensor.extras["max"] = stored.maxima
+    tensor.quantization = _quantization(format, stored)
+    if stored.rare_fields:
+        _read_rare_fields(format, stored.rare_fields, tensor)
     return tensor
 
 
-def _refuse_other_storage(format: str, table: Table) -> None:
-    if format == "circle" and table.scalar(10, "b"):
+def _read_rare_fields(format: str, table: Table, tensor: Tensor) -> None:
+    if format == "circle" and table.scalar(_STORAGE, "b"):
         raise UnsupportedError(
             "its weights are Huffman-compressed; export the model without weight compression"
         )
-    if format == "tflite" and table.scalar(10, "I"):
+    if format == "tflite" and table.scalar(_STORAGE, "I"):
         raise UnsupportedError(
             "its weights are in an external buffer; export the model as a single file"
         )
+    if table.has(_SPARSITY):
+        raise UnsupportedError("it is sparse; convert the model without sparsity")
+    if table.has(_VARIANTS):
+        tensor.extras["variant_tensors"] = tuple(
+            (item.numbers(0), _type_name(format, item.scalar(1, "b")), item.scalar(2, "?", False))
+            for item in table.tables(_VARIANTS)
+        )
 
 
-def _type_name(format: str, table: Table) -> str:
-    code = table.scalar(1, "b")
+def _type_name(format: str, code: int) -> str:
     names = schema.enum_names(format, "TensorType")
     if code not in names:
         raise UnsupportedError(f"its type {code} is unknown; the file is damaged or too new")
@@ -69,31 +115,32 @@ def _type_name(format: str, table: Table) -> str:
 
 @lru_cache(maxsize=256)
 def _static_shape(declared: Shape) -> Shape:
+    if len(declared) > _NUMPY_MAX_RANK:
+        raise ModelError(f"its shape has {len(declared):,} dimensions")
     if min(declared, default=0) < -1 or abs(math.prod(filter(None, declared))) > _MAX_ELEMENTS:
         raise ModelError(f"its shape {list(declared)} is impossible")
     return tuple(map(abs, declared))
 
 
-def _read_quantization(format: str, table: Table, tensor: Tensor) -> None:
-    if details := table.scalar(4, "B"):
+def _quantization(format: str, stored: StoredTensor) -> Quantization | None:
+    if details := stored.quantization_details:
         kind = _QUANTIZATION_DETAILS[format].get(details, "an unknown kind of")
         raise UnsupportedError(
             f"it uses {kind} quantization; quantize the model per tensor or per channel"
         )
-    for slot, name in (0, "min"), (1, "max"):
-        if table.has(slot) and (bounds := table.array(slot, _FLOAT32)).size:
-            tensor.extras[name] = bounds
-    if not table.has(2) or not (scales := table.array(2, _FLOAT32)).size:
-        return
+    scales, zero_points = stored.scales, stored.zero_points
+    if scales is None:
+        return None
     # NumPy takes ten times as long for the usual single scale.
     if not (math.isfinite(scales.item()) if scales.size == 1 else np.isfinite(scales).all()):
         raise ModelError("its scale is not a finite number")
-    zero_points = table.array(3, _INT64)
-    if zero_points.size != scales.size:
-        if zero_points.size > 1 and (zero_points != zero_points[0]).any():
+    if zero_points is None:
+        zero_points = np.zeros(scales.size, np.int64)
+    elif zero_points.size != scales.size:
+        if (zero_points != zero_points[0]).any():
             raise ModelError(f"it has {scales.size} scales but {zero_points.size} zero points")
-        zero_points = np.full(scales.size, zero_points[0] if zero_points.size else 0, np.int64)
-    tensor.quantization = Quantization(scales, zero_points, table.scalar(6, "i"))
+        zero_points = np.full(scales.size, zero_points[0])
+    return Quantization(scales, zero_points, stored.axis)
 
 
 def channel_axis(tensor: Tensor) -> int:
