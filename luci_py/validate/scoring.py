@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from luci_py.errors import InputError
-from luci_py.graph import Array, Graph, Subgraph
+from luci_py.graph import Array
 from luci_py.validate.results import WorstSample
-from luci_py.validate.runner import Routine, judged
-from luci_py.validate.shadow import CONVERSIONS
+from luci_py.validate.tasks import Task as Task
+from luci_py.validate.tasks import find_task as find_task
+from luci_py.validate.tasks import gives_probabilities as gives_probabilities
 
+HUGE = 1e30
+"""Stands for NaN and infinity, so that sums stay numbers."""
 _WORST_SAMPLES = 8
 _SHOWN_VALUES = 16
 _LEAST_DAMAGE = 1e-15
@@ -31,104 +32,11 @@ def relative(noise: float, signal: float) -> float:
     return ratio if ratio < 1 / _LEAST_DAMAGE else 1 / _LEAST_DAMAGE
 
 
-@dataclass(frozen=True)
-class Task:
-    """What the model is for, as far as its outputs and the labels tell."""
-
-    output: int = 0
-    """Among the judged outputs, the one that the labels are for."""
-    classes: int = 0
-    """0 for regression, 1 for a single score that is cut at `cut`."""
-    cut: float = 0.5
-    step: float = 0.0
-    """Of that output's quantization."""
-    is_one_hot: bool = False
-    is_decided: bool = False
-    """The output is the class's number."""
-
-    def decide(self, output: Array) -> Array:
-        """The chosen classes, [samples, decisions]."""
-        if self.is_decided:
-            return output.reshape(len(output), -1).astype(int)
-        scores = output.reshape(len(output), -1, self.classes)
-        return np.asarray(scores.argmax(-1) if self.classes > 1 else scores[..., 0] > self.cut, int)
-
-    def truth(self, labels: Array) -> Array:
-        """The labels as classes, [samples, decisions]."""
-        return self.decide(labels) if self.is_one_hot else labels.reshape(len(labels), -1)
-
-    def near_ties(self, reference: Array, chosen: Array) -> Array:
-        """Where the float model rates the chosen class within two output steps of its own."""
-        if self.is_decided:
-            return np.zeros(chosen.shape, bool)
-        scores = reference.reshape(len(reference), -1, self.classes)
-        if self.classes == 1:
-            return np.asarray(np.abs(scores[..., 0] - self.cut) <= self.step)
-        rated = np.take_along_axis(scores, chosen[..., None], -1)[..., 0]
-        return np.asarray(scores.max(-1) - rated <= 2 * self.step)
-
-
-def find_task(model: Graph, labels: Array | None, routine: Routine) -> Task:
-    """Classification if the labels are classes or an output is a softmax; otherwise regression."""
-    main = model.main
-    indices = [main.outputs[n] for n in judged(len(main.outputs), routine)]
-    heads = [_head(main, index) for index in indices]
-    tensors = [main.tensors[index] for index in indices]
-    order = sorted(range(len(indices)), key=lambda n: "SOFTMAX" not in heads[n][0])
-    for n in order:
-        (kind, step), size = heads[n], tensors[n].size
-        width = next((length for length in reversed(tensors[n].shape) if length > 1), 1)
-        if kind == "ARG_MAX" and (labels is None or labels[0].size in (1, size)):
-            return Task(n, 1, is_decided=True)
-        if labels is None:
-            return Task(n, width, step=step) if "SOFTMAX" in kind and width > 1 else Task()
-        each, rows = labels[0].size, size * routine.steps
-        is_whole = labels.dtype.kind != "f" or bool((labels == np.round(labels)).all())
-        low, high = labels.min(), labels.max()
-        if is_whole and width > 1 and each in (1, size // width, rows // width):
-            if low < 0 or high >= width:
-                raise InputError(
-                    f"{model.origin} scores {width} classes, so expected labels from 0 to "
-                    f"{width - 1}, but they go from {low} to {high}"
-                )
-            return Task(n, width, step=step)
-        if each in (size, rows):
-            if not (is_whole and low >= 0 and high <= 1):
-                return Task(n)
-            if width > 1 and (labels.reshape(-1, width).sum(axis=1) == 1).all():
-                return Task(n, width, step=step, is_one_hot=True)
-            is_logit = kind != "LOGISTIC" and _reaches_below(main, indices[n], -1)
-            return Task(n, 1, 0.0 if is_logit else 0.5, step)
-    assert labels is not None
-    raise InputError(
-        f"{model.origin} has outputs of the shapes {[list(t.shape) for t in tensors]}, so expected "
-        f"a class number or a target of such a shape for each sample, but the labels are "
-        f"{labels.dtype} {list(labels.shape)}"
-    )
-
-
-def gives_probabilities(model: Graph, routine: Routine) -> bool:
-    """Whether every judged output comes from a softmax or a sigmoid."""
-    main = model.main
-    indices = (main.outputs[n] for n in judged(len(main.outputs), routine))
-    return all(_head(main, index)[0] in ("SOFTMAX", "LOGISTIC") for index in indices)
-
-
-def _head(main: Subgraph, index: int) -> tuple[str, float]:
-    """The operator that computes an output, and the quantization step of its result."""
-    for op in reversed(main.operators):
-        if index in op.outputs:
-            if op.kind not in (*CONVERSIONS, "RESHAPE", "SQUEEZE"):
-                return op.kind, main.tensors[index].scale
-            index = op.inputs[0]
-    return "", 0.0
-
-
-def _reaches_below(main: Subgraph, index: int, value: float) -> bool:
-    tensor = main.tensors[index]
-    if not tensor.scale:
-        return True
-    return (np.iinfo(tensor.dtype).min - tensor.zero_point) * tensor.scale < value
+def finite(array: Array) -> Array:
+    """With `HUGE` for whatever is no finite number."""
+    if np.isfinite(array).all():
+        return array
+    return np.asarray(np.nan_to_num(array, nan=HUGE, posinf=HUGE, neginf=-HUGE))
 
 
 class Score:
@@ -137,29 +45,30 @@ class Score:
     def __init__(self, task: Task, keeps_worst: bool = False) -> None:
         self.task = task
         self.samples = 0
-        self.largest_error = 0.0
         self._powers: Array = np.zeros(())
         """[output, step, noise or signal]"""
+        self._largest_errors: Array = np.zeros(())
+        self._are_real: list[bool] = []
         self._decisions = self._agreed = self._nearly_agreed = self._labelled = 0
         self._against_labels = np.zeros(2)
         self._worst: list[WorstSample] | None = [] if keeps_worst else None
 
     def add(self, reference: Sequence[Array], got: Sequence[Array], labels: Array | None) -> None:
         """Count a chunk. Each array is [samples, steps, ...]."""
-        wanted = [np.asarray(a.reshape(*a.shape[:2], -1), np.float64) for a in reference]
+        shapes = [(*a.shape[:2], -1) for a in reference]
         with np.errstate(invalid="ignore"):
-            found = [
-                np.nan_to_num(np.asarray(a, np.float64), nan=1e30, posinf=1e30, neginf=-1e30)
-                for a in (a.reshape(w.shape) for a, w in zip(got, wanted, strict=True))
-            ]
+            wanted, found = (
+                [finite(a.reshape(s).astype(np.float64)) for a, s in zip(side, shapes, strict=True)]
+                for side in (reference, got)
+            )
+        self._are_real = [a.dtype.kind == "f" for a in reference]
         errors = [f - w for f, w in zip(found, wanted, strict=True)]
         powers = [
             [np.einsum("nsv,nsv->s", a, a) for a in p] for p in zip(errors, wanted, strict=True)
         ]
         self._powers = self._powers + np.swapaxes(powers, 1, 2)
-        self.largest_error = max(
-            self.largest_error, *(float(np.abs(e).max(initial=0)) for e in errors)
-        )
+        peaks = [np.abs(error).max(initial=0) for error in errors]
+        self._largest_errors = np.maximum(self._largest_errors, peaks)
         pair = wanted[self.task.output], found[self.task.output]
         self._count_decisions(pair, labels)
         if self._worst is not None and pair[0].size:
@@ -190,28 +99,42 @@ class Score:
         wanted, found = (output.reshape(len(output), -1) for output in pair)
         errors = np.sqrt(np.mean((found - wanted) ** 2, axis=1))
         least = self._worst[-1].error if len(self._worst) == _WORST_SAMPLES else -1
-        for n in np.argsort(-errors, kind="stable")[:_WORST_SAMPLES]:
+        for n in np.argsort(-errors, kind="stable")[:_WORST_SAMPLES].tolist():
             if errors[n] <= least:
                 break
             peak = int(np.abs(found[n] - wanted[n]).argmax())
             start = max(0, min(peak - _SHOWN_VALUES // 2, wanted.shape[1] - _SHOWN_VALUES))
-            classes: list[int | None] = [None] * 3
-            if self.task.classes:
-                classes[1:] = [int(self.task.decide(o[n : n + 1])[0, -1]) for o in pair]
-                if labels is not None:
-                    classes[0] = int(self.task.truth(labels[n : n + 1])[0, -1])
-            shown = [o[n, start : start + _SHOWN_VALUES].tolist() for o in (wanted, found)]
-            self._worst.append(
-                WorstSample(
-                    self.samples + int(n),
-                    float(errors[n]),
-                    classes[0],
-                    classes[1],
-                    classes[2],
-                    *shown,
-                )
+            shown = slice(start, start + _SHOWN_VALUES)
+            sample = WorstSample(
+                index=self.samples + n,
+                error=float(errors[n]),
+                label=self._last_class(self.task.truth, labels, n),
+                float_class=self._last_class(self.task.decide, wanted, n),
+                quantized_class=self._last_class(self.task.decide, found, n),
+                float_output=wanted[n, shown].tolist(),
+                quantized_output=found[n, shown].tolist(),
             )
+            self._worst.append(sample)
         self._worst = heapq.nlargest(_WORST_SAMPLES, self._worst, key=lambda s: s.error)
+
+    def _last_class(self, read: Callable[[Array], Array], rows: Array | None, n: int) -> int | None:
+        return int(read(rows[n : n + 1])[0, -1]) if self.task.classes and rows is not None else None
+
+    @property
+    def largest_error(self) -> float:
+        """Of any value of any output."""
+        return float(self._largest_errors.max())
+
+    def sqnr_db_of_others(self, least_error: float) -> float | None:
+        """Of the worst real output that the labels are not for, among those with such an error."""
+        damages = [
+            relative(noise, signal)
+            for n, (noise, signal) in enumerate(self._powers.sum(axis=1).tolist())
+            if n != self.task.output
+            and self._are_real[n]
+            and self._largest_errors[n] >= least_error
+        ]
+        return decibels(max(damages)) if damages else None
 
     @property
     def damage(self) -> float:
