@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,22 @@ from luci_py.graph import Operator, Subgraph, Tensor
 from luci_py.ops import lstm_operands as operand
 from luci_py.validate.results import Range
 from luci_py.validate.shadow import is_quantized
+
+_COPY_NAMES = """RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE SLICE STRIDED_SLICE SPLIT SPLIT_V UNPACK
+GATHER GATHER_ND REVERSE_V2 PAD PADV2 MIRROR_PAD TILE BROADCAST_TO SPACE_TO_DEPTH DEPTH_TO_SPACE
+SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR MAX_POOL_2D
+AVERAGE_POOL_2D CONCATENATION PACK MAXIMUM MINIMUM SELECT SELECT_V2 DYNAMIC_UPDATE_SLICE"""
+COPIES = frozenset(_COPY_NAMES.split())
+"""These pass raw values on, whatever the scale of their output says; a concatenation may not."""
+
+FIXED_OUTPUTS = {
+    "LOGISTIC": {"int8": (1 / 256, -128), "uint8": (1 / 256, 0), "int16": (2**-15, 0)},
+    "SOFTMAX": {"int8": (1 / 256, -128), "uint8": (1 / 256, 0), "int16": (2**-15, 0)},
+    "TANH": {"int8": (1 / 128, 0), "uint8": (1 / 128, 128), "int16": (2**-15, 0)},
+    "L2_NORMALIZATION": {"int8": (1 / 128, 0), "uint8": (1 / 128, 128)},
+    "LOG_SOFTMAX": {"int8": (1 / 16, 127), "uint8": (1 / 16, 255)},
+}
+"""By operator and type, the scale and zero point that kernels assume of the output."""
 
 
 class Grid(NamedTuple):
@@ -35,6 +52,17 @@ def grid_of(tensor: Tensor) -> Grid | None:
     bounds = np.iinfo(tensor.dtype)
     low, high = (tensor.scale * (raw - tensor.zero_point) for raw in (bounds.min, bounds.max))
     return Grid(tensor.scale, low, high)
+
+
+def cell_power(cell: Tensor) -> float:
+    """The base-2 logarithm of an LSTM cell's scale; 0 if it has none."""
+    return math.log2(cell.scale) if 0 < cell.scale < math.inf else 0.0
+
+
+def has_cell_power_of_two(cell: Tensor) -> bool:
+    """Within the slack that the runtimes allow."""
+    power = cell_power(cell)
+    return abs(power - round(power)) < 1e-3
 
 
 def cell_grid(subgraph: Subgraph, lstm: Operator, float_clip: float = 0.0) -> Grid | None:

@@ -19,6 +19,13 @@ from luci_py.validate.wording import effect, sentence, share, since, span
 
 _RECALIBRATE = "calibrate on samples that look like this data, in the same units and scaling"
 _MASK = -1e8
+_FAMILIES = {
+    "cell_state": "cell",
+    "hidden_state": "hidden",
+    "input": "input",
+    "output": "activation",
+}
+"""By a site's role, how the kinds of its findings begin."""
 
 
 def finding_at(site: Site, score: Score, kind: str, message: str, fix: str) -> Finding:
@@ -71,50 +78,60 @@ def explain_range(site: Ranged, score: Score, layers: Layers, bench: Bench) -> F
     used = errors.range_used if errors else site.grid.range
     needed = (min(used[0], 0.0), max(used[1], 0.0))
     clipping = bench.suffer(site.unrounded())
-    family = {"cell_state": "cell", "hidden_state": "hidden", "input": "input"}.get(
-        site.role, "activation"
-    )
-    setting = _setting(site, needed)
     # What lies within half a step of the range is rounded to its end, however wide it is made.
     overshoot = max(site.grid.low - used[0], used[1] - site.grid.high) if errors else math.inf
-    if overshoot > site.grid.step / 2 and clipping.damage >= score.damage / 2:
-        step = _first_clipped_step(errors)
-        kind = "cell_saturation" if family == "cell" else f"{family}_clipping"
-        message = f"{site.label} holds only {span(site.grid.range)}"
-        if errors:
-            message += (
-                f", but {'the data' if site.op is None else 'the float model'} reaches "
-                f"{span(used)}: {share(errors.clipped)} of the values are clipped{since(step)}"
-            )
-        fix = f"{setting}: {_RECALIBRATE}, or run `luci repair`"
-        if family == "cell" and site.op and site.op.options.get("cell_clip") == site.grid.high:
-            message += f". The limit is the operator's cell_clip of {site.grid.high:.3g}"
-            fix = f"raise cell_clip to {max(map(abs, needed)):.3g} or more, or run `luci repair`"
+    is_clipped = overshoot > site.grid.step / 2 and clipping.damage >= score.damage / 2
+    if is_clipped or not site.grid.step:
+        finding = _clipping(site, score, errors, needed)
     else:
-        step, kind = first_bad_step(errors), f"{family}_resolution"
-        levels = (needed[1] - needed[0]) / site.grid.step
-        message = (
-            f"{site.label} has steps of {site.grid.step:.3g}, which are too coarse: its values, "
-            f"{span(used)}, use {min(levels, _levels(site)) + 1:.0f} of {_levels(site) + 1} levels"
-        )
-        fix = f"{setting}: remove outliers from the calibration data, or run `luci repair`"
-        if site.grid.low < _MASK:
-            fix = (
-                f"a value like {site.grid.low:.3g} is usually a mask that stands for minus "
-                "infinity: mask with a moderate number, such as -30, and convert again"
-            )
-        elif levels > _levels(site) / 2:
-            fix = (
-                "the range fits, so a few large values take up most of it: bring the channels to "
-                "one scale, or use 16-bit activations (`luci quantize --types int16x8`)"
-            )
-    finding = finding_at(site, score, kind, message, fix)
+        finding = _coarse_steps(site, score, errors, needed)
     finding.evidence.update(
         clipped=errors.clipped if errors else None,
         damage_of_clipping=clipping.damage,
         scale=site.grid.step,
     )
-    return replace(finding, time_step=step, range_available=site.grid.range, range_needed=needed)
+    return replace(finding, range_available=site.grid.range, range_needed=needed)
+
+
+def _clipping(site: Ranged, score: Score, errors: Error | None, needed: Range) -> Finding:
+    family, step = _FAMILIES[site.role], _first_clipped_step(errors)
+    message = f"{site.label} holds only {span(site.grid.range)}"
+    if errors:
+        message += (
+            f", but {'the data' if site.op is None else 'the float model'} reaches "
+            f"{span(errors.range_used)}: {share(errors.clipped)} of the values are "
+            f"clipped{since(step)}"
+        )
+    fix = f"{_setting(site, needed)}: {_RECALIBRATE}, or run `luci repair`"
+    if family == "cell" and site.op and site.op.options.get("cell_clip") == site.grid.high:
+        message += f". The limit is the operator's cell_clip of {site.grid.high:.3g}"
+        fix = f"raise cell_clip to {max(map(abs, needed)):.3g} or more, or run `luci repair`"
+    kind = "cell_saturation" if family == "cell" else f"{family}_clipping"
+    return replace(finding_at(site, score, kind, message, fix), time_step=step)
+
+
+def _coarse_steps(site: Ranged, score: Score, errors: Error | None, needed: Range) -> Finding:
+    used = errors.range_used if errors else site.grid.range
+    levels = (needed[1] - needed[0]) / site.grid.step
+    message = (
+        f"{site.label} has steps of {site.grid.step:.3g}, which are too coarse: its values, "
+        f"{span(used)}, use {min(levels, _levels(site)) + 1:.0f} of {_levels(site) + 1} levels"
+    )
+    if site.grid.low < _MASK:
+        fix = (
+            f"a value like {site.grid.low:.3g} is usually a mask that stands for minus "
+            "infinity: mask with a moderate number, such as -30, and convert again"
+        )
+    elif levels > _levels(site) / 2:
+        fix = (
+            "the range fits, so a few large values take up most of it: bring the channels to "
+            "one scale, or use 16-bit activations (`luci quantize --types int16x8`)"
+        )
+    else:
+        setting = _setting(site, needed)
+        fix = f"{setting}: remove outliers from the calibration data, or run `luci repair`"
+    finding = finding_at(site, score, f"{_FAMILIES[site.role]}_resolution", message, fix)
+    return replace(finding, time_step=first_bad_step(errors))
 
 
 def explain_spread_clipping(
@@ -123,8 +140,10 @@ def explain_spread_clipping(
     """Many tensors that are each a little clipped, as in an unrolled loop."""
     measured = {site: errors_at(site, layers) for site in sites}
     clipped = {s: e for s, e in measured.items() if isinstance(s, Ranged) and e and e.clipped}
+    if not clipped:
+        return None
     score = bench.suffer(*(site.unrounded() for site in clipped))
-    if not clipped or score.damage < together.damage / 2:
+    if score.damage < together.damage / 2:
         return None
     site, errors = max(clipped.items(), key=lambda item: item[1].clipped)
     message = (
@@ -182,20 +201,23 @@ def _gate_saturation(site: Ranged, score: Score, step: int | None, bench: Bench)
 
 def explain_misreading(site: Misreading, score: Score) -> Finding:
     """Raw values that cross from one scale to another unconverted."""
-    assert site.op is not None
-    source = "its hidden state" if site.op.kind == LSTM else "its input"
     written, read = (
         f"scale {t.scale:.4g} and zero point {t.zero_point}" for t in (site.written, site.read)
     )
-    message = (
-        f"{describe(site.op)} copies raw values from {source} (tensor {site.written_index}, "
-        f"{written}) to its output (tensor {site.tensor_index}, {read}), where they mean other "
-        "numbers"
-    )
-    fix = (
-        f"give tensors {site.written_index} and {site.tensor_index} one scale and zero point, or "
-        "run `luci repair`"
-    )
+    output = f"to its output (tensor {site.tensor_index}, {read}), where they mean other numbers"
+    if site.written_index is None:
+        message = f"{describe(site.op)} always writes raw values of {written} {output}"
+        fix = f"give tensor {site.tensor_index} the {written}, or run `luci repair`"
+    else:
+        source = "its hidden state" if site.op.kind == LSTM else "its input"
+        message = (
+            f"{describe(site.op)} copies raw values from {source} (tensor {site.written_index}, "
+            f"{written}) {output}"
+        )
+        fix = (
+            f"give tensors {site.written_index} and {site.tensor_index} one scale and zero point, "
+            "or run `luci repair`"
+        )
     finding = finding_at(site, score, "scale_mismatch", message, fix)
     finding.evidence.update(cause="copy", source_tensor_index=site.written_index)
     return finding

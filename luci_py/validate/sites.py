@@ -11,17 +11,18 @@ import numpy as np
 
 from luci_py.graph import ABSENT, Array, Graph, Operator, Quantization, Subgraph, Tensor
 from luci_py.ops import lstm_operands as operand
-from luci_py.validate.grids import GATE_GRID, Grid, cell_grid, grid_of
+from luci_py.validate.grids import (
+    COPIES,
+    FIXED_OUTPUTS,
+    GATE_GRID,
+    Grid,
+    cell_grid,
+    grid_of,
+)
 from luci_py.validate.shadow import LSTM, add_constant, is_quantized, real_constants, real_data
 
-_COPIES = {
-    *("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "STRIDED_SLICE", "SLICE", "TRANSPOSE", "REVERSE_V2"),
-    *("GATHER", "GATHER_ND", "PAD", "PADV2", "MIRROR_PAD", "SPLIT", "SPLIT_V", "PACK", "UNPACK"),
-    *("CONCATENATION", "TILE", "BROADCAST_TO", "MAX_POOL_2D", "AVERAGE_POOL_2D", "MAXIMUM"),
-    *("MINIMUM", "SPACE_TO_DEPTH", "DEPTH_TO_SPACE", "SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"),
-    *("RESIZE_NEAREST_NEIGHBOR", "RESIZE_BILINEAR"),
-}
-"""These pass raw values on, whatever the scale of their output says."""
+_AVERAGES = ("AVERAGE_POOL_2D", "RESIZE_BILINEAR")
+"""They work on raw values, as copies do, but also round."""
 
 _BIAS_OPERANDS = {
     **{kind: {2: (0, 1)} for kind in ("FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D")},
@@ -80,13 +81,21 @@ def describe(op: Operator) -> str:
 class Constant(Site):
     """Weights or a bias, with the values that the integer kernel takes them for."""
 
+    tensor_index: int
     values: Array
     step: Array
     """Of the quantization; it broadcasts against `values`."""
+    users: list[Operator]
+    """A shared bias means other values to operators with other scales, which have another site."""
 
     def put_into(self, shadow: Subgraph) -> None:
-        assert self.tensor_index is not None
-        shadow.tensors[self.tensor_index].data = self.values
+        if not self.role.endswith("bias"):
+            shadow.tensors[self.tensor_index].data = self.values
+            return
+        own, sources = add_constant(shadow, self.values), {op.sources for op in self.users}
+        for op in shadow.operators:
+            if op.sources in sources:
+                op.inputs = [own if i == self.tensor_index else i for i in op.inputs]
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,42 +122,44 @@ class Inner(Ranged):
 class Activation(Ranged):
     """An input, or an operator's output."""
 
+    tensor_index: int
     tensor: Tensor
 
     def put_into(self, shadow: Subgraph) -> None:
-        assert self.tensor_index is not None
+        chain = _Chain(shadow, self.tensor_index)
         if self.grid.step:
-            chain = _Chain(shadow, self.tensor_index)
-            chain.then("QUANTIZE", like=self.tensor).then("DEQUANTIZE").replace_everywhere()
+            chain.then("QUANTIZE", like=self.tensor).then("DEQUANTIZE")
         else:
-            chain = _Chain(shadow, self.tensor_index).then("MAXIMUM", self.grid.low)
-            chain.then("MINIMUM", self.grid.high).replace_everywhere()
+            chain.then("MAXIMUM", self.grid.low).then("MINIMUM", self.grid.high)
+        chain.replace_everywhere()
 
 
 @dataclass(frozen=True, eq=False)
 class Misreading(Site):
     """Raw values that were written at one scale and zero point and are read at another."""
 
-    written_index: int
+    op: Operator
+    tensor_index: int
+    written_index: int | None
+    """None if the kernel assumes a scale of its own."""
     written: Tensor
     read: Tensor
+    positions: tuple[int, ...] = ()
+    """The inputs that are misread; with none, the whole output is."""
 
     def put_into(self, shadow: Subgraph) -> None:
         op = self._own_op(shadow)
         offset = (self.written.zero_point - self.read.zero_point) * self.read.scale
-        position = None if op.kind == LSTM else self.op_position
-        chain = _Chain(shadow, op.outputs[0] if position is None else op.inputs[position])
+        chain = _Chain(
+            shadow, op.inputs[self.positions[0]] if self.positions else self.tensor_index
+        )
         chain.then("MUL", self.read.scale / self.written.scale).then("ADD", offset)
-        if position is None:
+        if not self.positions:
             chain.replace_everywhere()
-        else:
-            op.inputs[position] = chain.insert()
-
-    @property
-    def op_position(self) -> int:
-        """Which of the operator's inputs is misread."""
-        assert self.op is not None
-        return self.op.inputs.index(self.written_index)
+            return
+        chain.insert()
+        for position in self.positions:
+            op.inputs[position] = chain.end
 
 
 class _Chain:
@@ -167,11 +178,10 @@ class _Chain:
         self.operators.append(Operator(kind, inputs, [self.end]))
         return self
 
-    def insert(self) -> int:
+    def insert(self) -> None:
         operators = self.subgraph.operators
         after = next((n + 1 for n, op in enumerate(operators) if self.start in op.outputs), 0)
         operators[after:after] = self.operators
-        return self.end
 
     def replace_everywhere(self) -> None:
         for indices in (self.subgraph.outputs, *(op.inputs for op in self.subgraph.operators)):
@@ -185,50 +195,93 @@ def find_sites(model: Graph, shadow: Graph) -> list[Site]:
     float_ops = {op.sources: op for op in shadow.main.operators}
     sites: list[Site] = []
     for index in main.inputs:
-        sites += _activation(main, None, index)
+        sites += _activation(None, index, main.tensors[index])
     constants = defaultdict(list)
     for site in weight_sites(model):
-        assert site.tensor_index is not None
         if not np.array_equal(site.values, real_data(shadow.main.tensors[site.tensor_index])):
             constants[site.op].append(site)
     for op in main.operators:
         sites += constants[op]
         if op.kind == LSTM:
             sites += _lstm(main, op, float_ops[op.sources])
-        elif op.kind in _COPIES:
-            sites += _misreadings(main, op)
+        elif op.kind in COPIES and not _rescales(main, op):
+            sites += _copied(main, op)
         else:
-            is_entrance = op.kind == "QUANTIZE" and _is_float_input(main, op.inputs[0])
-            for index in op.outputs:
-                sites += _activation(main, None if is_entrance else op, index)
+            sites += _computed(main, op)
     return sites
 
 
-def _is_float_input(main: Subgraph, index: int) -> bool:
-    return index in main.inputs and main.tensors[index].dtype == "float32"
+def _rescales(main: Subgraph, op: Operator) -> bool:
+    """An 8-bit concatenation converts the inputs that have another scale."""
+    output = main.tensors[op.outputs[0]]
+    is_join = op.kind == "CONCATENATION" and output.dtype in ("int8", "uint8")
+    return is_join and any(differ(main.tensors[index], output) for index in op.inputs)
 
 
-def _activation(main: Subgraph, op: Operator | None, index: int) -> Iterator[Site]:
-    tensor = main.tensors[index]
+def _activation(op: Operator | None, index: int, tensor: Tensor) -> Iterator[Site]:
     if (grid := grid_of(tensor)) and tensor.itemsize <= 2 and tensor.size:
         yield Activation(op, index, "output" if op else "input", None, grid, tensor)
 
 
-def weight_sites(model: Graph) -> Iterator[Constant]:
-    """Each constant once, at the first operator that uses it."""
-    main, seen = model.main, set()
+def _computed(main: Subgraph, op: Operator) -> Iterator[Site]:
+    """Some kernels write at another scale than their output declares."""
+    is_entrance = (
+        op.kind == "QUANTIZE"
+        and op.inputs[0] in main.inputs
+        and main.tensors[op.inputs[0]].dtype == "float32"
+    )
+    for index in op.outputs:
+        read = written = main.tensors[index]
+        source = None
+        if op.kind == "RELU6" and read.dtype != "uint8":
+            source = op.inputs[0]
+            written = main.tensors[source]
+        elif op.kind in FIXED_OUTPUTS and read.dtype == "int8":
+            written = replace(read, quantization=Quantization.of(*FIXED_OUTPUTS[op.kind]["int8"]))
+        yield from _activation(None if is_entrance else op, index, written)
+        if _is_misread(written, read):
+            yield Misreading(op, index, "output", None, source, written, read)
+
+
+def _copied(main: Subgraph, op: Operator) -> Iterator[Site]:
+    positions = defaultdict(list)
+    for position, index in enumerate(op.inputs):
+        if index != ABSENT:
+            positions[index].append(position)
+    for output in op.outputs:
+        read = main.tensors[output]
+        for index, places in positions.items():
+            if _is_misread(written := main.tensors[index], read):
+                # Each part of a split has a scale of its own.
+                misread = tuple(places) if len(op.outputs) == 1 else ()
+                yield Misreading(op, output, "output", None, index, written, read, misread)
+        if op.kind in _AVERAGES:
+            yield from _activation(op, output, read)
+
+
+def _is_misread(written: Tensor, read: Tensor) -> bool:
+    are_alike = written.dtype == read.dtype and grid_of(written) and grid_of(read)
+    return bool(are_alike) and differ(written, read)
+
+
+def weight_sites(model: Graph) -> list[Constant]:
+    """Each constant at the first operator that uses it; a bias, for each scale it is added at."""
+    main = model.main
+    sites: dict[tuple[int, float], Constant] = {}
     for op in main.operators:
         biases = _BIAS_OPERANDS.get(op.kind, {})
         for position, tensor in real_constants(main, op).items():
-            if (index := op.inputs[position]) in seen:
-                continue
-            seen.add(index)
             role, gate = ("bias" if position in biases else "weights"), None
             if op.kind == LSTM and position in _LSTM_ROLES:
                 role, gate = _LSTM_ROLES[position]
             if position in biases and not _has_layer_norm(op):
                 tensor = _as_added(tensor, *(main.tensors[op.inputs[n]] for n in biases[position]))
-            yield Constant(op, index, role, gate, real_data(tensor), _steps_of(tensor))
+            index = op.inputs[position]
+            if (key := (index, tensor.scale)) not in sites:
+                values, steps = real_data(tensor), _steps_of(tensor)
+                sites[key] = Constant(op, index, role, gate, values, steps, users=[])
+            sites[key].users.append(op)
+    return [*sites.values()]
 
 
 def _as_added(bias: Tensor, source: Tensor, weights: Tensor) -> Tensor:
@@ -261,21 +314,9 @@ def _lstm(main: Subgraph, op: Operator, float_op: Operator) -> Iterator[Site]:
             for gate, weights in zip(operand.GATES, operand.INPUT_WEIGHTS, strict=True):
                 if op.inputs[weights] != ABSENT:
                     yield Inner(op, None, f"{gate}_gate", gate, GATE_GRID)
-        yield from _misreading(main, op, hidden)
-
-
-def _misreadings(main: Subgraph, op: Operator) -> Iterator[Site]:
-    # The uint8 concatenation is the one copy that rescales.
-    if op.kind != "CONCATENATION" or main.tensors[op.outputs[0]].dtype != "uint8":
-        for index in dict.fromkeys(op.inputs):
-            if index != ABSENT:
-                yield from _misreading(main, op, index)
-
-
-def _misreading(main: Subgraph, op: Operator, index: int) -> Iterator[Site]:
-    written, read = main.tensors[index], main.tensors[op.outputs[0]]
-    if written.dtype == read.dtype and grid_of(written) and grid_of(read) and differ(written, read):
-        yield Misreading(op, op.outputs[0], "output", None, index, written, read)
+        written, read = main.tensors[hidden], main.tensors[op.outputs[0]]
+        if _is_misread(written, read):
+            yield Misreading(op, op.outputs[0], "output", None, hidden, written, read)
 
 
 def differ(a: Tensor, b: Tensor) -> bool:

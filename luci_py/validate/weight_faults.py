@@ -7,18 +7,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from luci_py.graph import Array, Graph
+from luci_py.graph import Array, Graph, Tensor
 from luci_py.validate.bench import Bench
 from luci_py.validate.layers import Layers
 from luci_py.validate.range_faults import errors_at, finding_at, first_bad_step
 from luci_py.validate.results import Finding
-from luci_py.validate.scoring import Score, decibels
+from luci_py.validate.scoring import Score
 from luci_py.validate.shadow import is_quantized, real_data
 from luci_py.validate.sites import Constant, weight_sites
 from luci_py.validate.wording import sentence, share, since
 
 _OUTLIER_GAP = 4
 """An outlier is this many times the size of the largest ordinary weight."""
+
+
+def _top_level(tensor: Tensor) -> int:
+    """How many steps a symmetric constant of this type has on each side of 0."""
+    return (1 << 8 * tensor.itemsize - 1) - 1
 
 
 def _bulk_limit(weights: Array) -> float | None:
@@ -37,13 +42,12 @@ def _bulk_limit(weights: Array) -> float | None:
 
 def explain_constant(site: Constant, score: Score, layers: Layers, bench: Bench) -> Finding:
     """Compare the values that the kernel uses with the float model's."""
-    assert site.tensor_index is not None
     tensor = bench.model.main.tensors[site.tensor_index]
     wanted = real_data(bench.shadow.main.tensors[site.tensor_index])
     step = first_bad_step(errors_at(site, layers)) if site.gate else None
     # A whole step, since weights may have been truncated, or rounded twice.
     far = np.abs(site.values - wanted) > site.step + 1e-3 * np.abs(wanted)
-    reach, size = float(127 * site.step.max()), float(np.abs(wanted).max())
+    reach, size = float(_top_level(tensor) * site.step.max()), float(np.abs(wanted).max())
     # An outlier may be the quantized model's alone, and has then set the scale all the same.
     joined = np.where(far & (np.abs(site.values) > np.abs(wanted)), site.values, wanted)
     limit = _bulk_limit(joined) if tensor.itemsize == 1 else None
@@ -57,7 +61,7 @@ def explain_constant(site: Constant, score: Score, layers: Layers, bench: Bench)
             f"{size:.3g} of a range of ±{reach:.3g}, and "
             f"{share(float(np.mean(site.values == 0)))} round to zero"
         )
-        fix = f"quantize them with the scale {size / 127:.4g}, or run `luci repair`"
+        fix = f"quantize them with the scale {size / _top_level(tensor):.4g}, or run `luci repair`"
         if size > reach / 2:
             fix = "the range fits, so train with the rounding in place: `luci repair --finetune`"
         finding = finding_at(site, score, "weight_resolution", message, fix)
@@ -89,7 +93,7 @@ def _outlier(
         f"clip these weights to ±{limit:.3g} and quantize again, or run `luci repair`; tried in "
         f"the float model, that raises the SQNR from {score.sqnr_db:.1f} to {after.sqnr_db:.1f} dB"
     )
-    if decibels(after.damage) < score.sqnr_db + 3:
+    if after.sqnr_db < score.sqnr_db + 3:
         fix = (
             "the network relies on the large weights, so clipping them does not help: rescale the "
             "values that they multiply, train with a limit on the weights, or run "
@@ -103,17 +107,18 @@ def _outlier(
 
 
 def _mismatch(site: Constant, score: Score, wanted: Array, far: Array, bench: Bench) -> Finding:
-    assert site.tensor_index is not None
+    top = _top_level(bench.model.main.tensors[site.tensor_index])
     values, exact = site.values.astype(np.float64), wanted.astype(np.float64)
     factor = float(np.sum(values * exact) / max(np.sum(exact * exact), 1e-30))
     is_scaled = np.sum((values - factor * exact) ** 2) < 0.1 * np.sum((values - exact) ** 2)
     is_bias = site.role.endswith("bias")
     fix = "quantize this tensor again from the float model, or run `luci repair`"
-    if not is_bias and (np.abs(values[far]) >= 126.5 * site.step[far]).all():
+    is_at_end = np.abs(values[far]) >= (top - 0.5) * site.step[far]
+    if not is_bias and site.step.any() and is_at_end.all():
         kind = "weight_clipping"
         message = (
             f"{site.label} reach {np.abs(exact).max():.3g}, but their scale holds only "
-            f"±{127 * site.step.max():.3g}: {share(float(far.mean()))} are clipped"
+            f"±{top * site.step.max():.3g}: {share(float(far.mean()))} are clipped"
         )
     elif is_scaled and factor > 0:
         kind = "scale_mismatch"
@@ -137,7 +142,6 @@ def _mismatch(site: Constant, score: Score, wanted: Array, far: Array, bench: Be
 def suspect_weights(model: Graph) -> Iterator[Finding]:
     """Outliers that show in the integers alone. Without the float weights their harm is unknown."""
     for site in weight_sites(model):
-        assert site.tensor_index is not None
         tensor = model.main.tensors[site.tensor_index]
         if not is_quantized(tensor) or tensor.itemsize > 1 or tensor.size < 32:
             continue

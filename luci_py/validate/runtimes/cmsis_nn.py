@@ -14,7 +14,8 @@ RULES.on("ADD CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED")(tflm.symmetric_int16)
 
 def lost_state(use: Use) -> Fault:
     """An LSTM of one step is there to stream, so it is surely wrong without its state."""
-    steps = use.x.shape[not use.op.options.get("time_major") :][:1]
+    time_axis = 0 if use.op.options.get("time_major") else 1
+    steps = use.x.shape[time_axis : time_axis + 1]
     return Fault(
         "wrong" if steps == (1,) else "warning",
         "state_lost",

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from luci_py.graph import ABSENT
 from luci_py.ops import lstm_operands as operand
+from luci_py.validate.grids import FIXED_OUTPUTS, cell_power, has_cell_power_of_two
 from luci_py.validate.runtimes import scales, tflm
 from luci_py.validate.runtimes.rules import (
     LSTM,
@@ -64,7 +65,8 @@ _QUANTIZE_TO = {
 @RULES.on()
 def _operator(use: Use) -> Iterator[Fault]:
     kind = use.op.kind
-    if kind not in _CUSTOM if use.op.is_custom else kind in _CIRCLE_ONLY:
+    is_missing = kind not in _CUSTOM if use.op.is_custom else kind in _CIRCLE_ONLY
+    if is_missing:
         yield tflm.missing_operator(use)
     elif use.x.dtype in _SWEPT:
         yield from wrong_type(use, _TYPES.get(kind, ()))
@@ -120,7 +122,7 @@ def _one_grid(use: Use) -> Iterator[Fault]:
         yield Fault("refused", "scale_mismatch", message, scales.REPAIR)
 
 
-@RULES.on(scales.FIXED_OUTPUT_KINDS)
+@RULES.on(*FIXED_OUTPUTS)
 def _fixed_output(use: Use) -> Iterator[Fault]:
     found, case = scales.unexpected_output(use), (use.op.kind, use.x.dtype)
     if found and case not in (("TANH", "int8"), ("TANH", "uint8")):
@@ -139,10 +141,10 @@ def _lstm(use: Use) -> Iterator[Fault]:
         yield wrong("a projection wider than the cell overruns its scratch", "narrow it")
     if use.x.dtype != "int8" or cell.dtype != "int16":
         return
-    power = round(scales.cell_power(cell))
+    power = round(cell_power(cell))
     if len(use.op.intermediates) != 5:
         yield refused("in int8 it needs five intermediate tensors", "convert the model again")
-    elif not scales.has_cell_power_of_two(cell):
+    elif not has_cell_power_of_two(cell):
         message = "a cell scale that is no power of two makes its output constant"
         yield Fault("wrong", "cell_scale", message, scales.REPAIR)
     elif power > -9:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from luci_py.graph import ABSENT, Tensor
+from luci_py.graph import ABSENT
 from luci_py.ops import lstm_operands as operand
+from luci_py.validate.grids import (
+    COPIES,
+    FIXED_OUTPUTS,
+    cell_power,
+    has_cell_power_of_two,
+)
 from luci_py.validate.runtimes.rules import (
     LSTM,
     QUANTIZED,
@@ -24,19 +29,6 @@ from luci_py.validate.runtimes.rules import (
 
 RULES = Rules()
 REPAIR = "run `luci repair`, or `luci quantize` on the float model"
-_COPY_ONE = """RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE SLICE STRIDED_SLICE SPLIT SPLIT_V UNPACK
-GATHER GATHER_ND REVERSE_V2 PAD PADV2 MIRROR_PAD TILE BROADCAST_TO SPACE_TO_DEPTH DEPTH_TO_SPACE
-SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR MAX_POOL_2D
-AVERAGE_POOL_2D"""
-_COPY_ALL = "CONCATENATION PACK MAXIMUM MINIMUM SELECT SELECT_V2 DYNAMIC_UPDATE_SLICE"
-_FIXED_OUTPUTS = {
-    "LOGISTIC": {"int8": (1 / 256, -128), "uint8": (1 / 256, 0), "int16": (2**-15, 0)},
-    "SOFTMAX": {"int8": (1 / 256, -128), "uint8": (1 / 256, 0), "int16": (2**-15, 0)},
-    "TANH": {"int8": (1 / 128, 0), "uint8": (1 / 128, 128), "int16": (2**-15, 0)},
-    "L2_NORMALIZATION": {"int8": (1 / 128, 0), "uint8": (1 / 128, 128)},
-    "LOG_SOFTMAX": {"int8": (1 / 16, 127), "uint8": (1 / 16, 255)},
-}
-FIXED_OUTPUT_KINDS = " ".join(_FIXED_OUTPUTS)
 
 
 def mismatch(message: str, fix: str = REPAIR) -> Fault:
@@ -46,7 +38,7 @@ def mismatch(message: str, fix: str = REPAIR) -> Fault:
 
 def unexpected_output(use: Use) -> tuple[str, str] | None:
     """A message and a fix, if an output lacks the quantization that its function fixes."""
-    y, wanted = use.y, _FIXED_OUTPUTS[use.op.kind].get(use.y.dtype)
+    y, wanted = use.y, FIXED_OUTPUTS[use.op.kind].get(use.y.dtype)
     if use.op.kind == "SOFTMAX" and (use.x.dtype, y.dtype) == ("int8", "int16"):
         wanted = 2**-16, -32768
     if wanted is None or (abs(y.scale / wanted[0] - 1) < 1e-3 and y.zero_point == wanted[1]):
@@ -55,17 +47,6 @@ def unexpected_output(use: Use) -> tuple[str, str] | None:
         f"its output has {grid(y)}, where the kernel assumes {wanted[0]:.6g} and {wanted[1]}",
         "give the output that scale and zero point, and add a QUANTIZE after it",
     )
-
-
-def has_cell_power_of_two(cell: Tensor) -> bool:
-    """Within the slack that the runtimes allow."""
-    power = cell_power(cell)
-    return abs(power - round(power)) < 1e-3
-
-
-def cell_power(cell: Tensor) -> float:
-    """The base-2 logarithm of the cell's scale; 0 if it has none."""
-    return math.log2(cell.scale) if 0 < cell.scale < math.inf else 0.0
 
 
 def dense_bias(use: Use) -> Iterator[Fault]:
@@ -78,13 +59,12 @@ def dense_bias(use: Use) -> Iterator[Fault]:
         )
 
 
-@RULES.on(_COPY_ONE, _COPY_ALL)
+@RULES.on(*COPIES)
 def _copies(use: Use) -> Iterator[Fault]:
-    tensors = use.subgraph.tensors
-    every = [tensors[i] for i in use.op.inputs if i != ABSENT]
-    sources = every if use.op.kind in _COPY_ALL.split() else [use.x]
     if (use.op.kind, use.x.dtype) == ("CONCATENATION", "uint8"):
         return
+    tensors = use.subgraph.tensors
+    sources = [tensors[i] for i in use.op.inputs if i != ABSENT]
     pairs = [(x, use.y) for x in sources] + [(use.x, tensors[i]) for i in use.op.outputs]
     for x, y in pairs:
         if x.dtype == y.dtype and scale_count(x) == 1 and grids_differ(x, y):

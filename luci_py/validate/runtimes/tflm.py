@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from luci_py.ops import lstm_operands as operand
+from luci_py.validate.grids import FIXED_OUTPUTS
 from luci_py.validate.runtimes import scales
 from luci_py.validate.runtimes.rules import (
     COMPARISONS,
@@ -93,8 +94,9 @@ def declared_shapes(use: Use) -> Iterator[Fault]:
                 "fuse the loop, with `luci quantize` or `luci_py.recognize.fuse_loops`",
             )
             return
-    for i in use.op.outputs if use.resolved else ():
-        assert use.resolved is not None
+    if use.resolved is None:
+        return
+    for i in use.op.outputs:
         if tensors[i].size != use.resolved.tensors[i].size:
             yield wrong(
                 f"the file gives its output the shape {list(tensors[i].shape)}, which the runtime "
@@ -214,7 +216,7 @@ def _one_grid(use: Use) -> Iterator[Fault]:
             return
 
 
-@RULES.on(scales.FIXED_OUTPUT_KINDS)
+@RULES.on(*FIXED_OUTPUTS)
 def _fixed_output(use: Use) -> Iterator[Fault]:
     if found := scales.unexpected_output(use):
         unchecked = use.op.kind in ("TANH", "L2_NORMALIZATION") or (
