@@ -10,7 +10,7 @@ from statistics import median
 import numpy as np
 
 from luci_py.errors import InputError
-from luci_py.graph import Array, Graph
+from luci_py.graph import Array, Graph, Tensor
 from luci_py.validate.runner import Routine, Runner
 from luci_py.validate.samples import Samples
 from luci_py.validate.shadow import is_quantized, real_constants
@@ -29,6 +29,7 @@ _ALIKE = 0.7
 _SAME_FUNCTION = 1e-6
 """Relative error power that two float forms of one network stay within."""
 _MOST_ORDERS = 24
+_MOST_ENDS = 100
 _PROBE_SAMPLES = 16
 
 
@@ -49,8 +50,8 @@ def match_twin(model: Graph, shadow: Graph, twin: Graph, data: Samples, routine:
     """Both graphs are resolved. Refuses a twin that is quantized or is another network."""
     _require_float(twin, model)
     twin = twin.copy()
-    input_orders = _orders(model, twin, "inputs")
-    output_orders = _orders(model, twin, "outputs")
+    for side in ("inputs", "outputs"):
+        _require_same_shapes(model, twin, side)
     pairs = pair_operators(model.main, twin.main)
     cosines = likeness(model.main, twin.main, pairs)
     if cosines and median(cosines) < _ALIKE:
@@ -61,10 +62,10 @@ def match_twin(model: Graph, shadow: Graph, twin: Graph, data: Samples, routine:
         )
     lent = lend_weights(shadow, twin.main, pairs)
 
-    probe = _probe(data, model, routine)
     plain = Routine(limits=routine.limits)
+    probe = _varied(_probe(data, model, routine), Runner(lent, plain))
     lent_outputs, own_outputs = (Runner(g, plain).outputs(probe) for g in (lent, shadow))
-    error = _put_in_order(twin, input_orders, output_orders, probe, lent_outputs, plain)
+    error = _put_in_order(twin, model, probe, lent_outputs, plain)
     numbers = {op.sources[0]: other.sources[0] for op, other in pairs}
     if error <= _SAME_FUNCTION:
         return Match(twin, lent, True, numbers)
@@ -99,15 +100,26 @@ def _layers(graph: Graph) -> str:
     return ", ".join(layers[:6]) + (", ..." if len(layers) > 6 else "") or "no weights"
 
 
-def _orders(model: Graph, twin: Graph, side: str) -> list[list[int]]:
-    """Orders of the twin's inputs or outputs that fit the model's shapes, the likeliest first."""
-    ours, theirs = ([g.main.tensors[i] for i in getattr(g.main, side)] for g in (model, twin))
+def _ends(graph: Graph, side: str) -> list[Tensor]:
+    return [graph.main.tensors[index] for index in getattr(graph.main, side)]
+
+
+def _require_same_shapes(model: Graph, twin: Graph, side: str) -> None:
+    ours, theirs = _ends(model, side), _ends(twin, side)
+    if len(ours) > _MOST_ENDS:
+        raise InputError(
+            f"{model.origin} has {len(ours)} {side}; validation takes up to {_MOST_ENDS}"
+        )
     if sorted(map(squeezed, ours)) != sorted(map(squeezed, theirs)):
         raise InputError(
             f"{twin.origin} is a different network: expected {side} of the shapes "
             f"{[list(t.shape) for t in ours]}, as in {model.origin}, "
             f"but it has {[list(t.shape) for t in theirs]}"
         )
+
+
+def _input_orders(ours: list[Tensor], theirs: list[Tensor]) -> list[list[int]]:
+    """Orders of the twin's inputs that fit the model's shapes, the likeliest first."""
 
     def extend(order: list[int]) -> Iterator[list[int]]:
         if len(order) == len(ours):
@@ -120,8 +132,6 @@ def _orders(model: Graph, twin: Graph, side: str) -> list[list[int]]:
         for n in sorted(fits, key=lambda n: theirs[n].name != wanted.name):
             yield from extend([*order, n])
 
-    if len(ours) > 100:
-        raise InputError(f"{model.origin} has {len(ours)} {side}; validation takes up to 100")
     return [*itertools.islice(extend([]), _MOST_ORDERS)]
 
 
@@ -137,10 +147,25 @@ def _probe(data: Samples, model: Graph, routine: Routine) -> list[Array]:
     ]
 
 
+def _varied(probe: list[Array], runner: Runner) -> list[Array]:
+    """Two good classifiers agree on a sample or two, so scant data gets scrambled copies."""
+    count = len(probe[0])
+    if count >= _PROBE_SAMPLES:
+        return probe
+    rng, rows = np.random.default_rng(0), np.arange(_PROBE_SAMPLES) % count
+    varied = [array[rows] for array in probe]
+    for array in varied:
+        if array.dtype.kind == "f":
+            rng.shuffle(array[count:].reshape(-1))
+    keep = np.ones(_PROBE_SAMPLES, bool)
+    for output in runner.outputs(varied):
+        keep[count:] &= np.isfinite(output[count:]).reshape(_PROBE_SAMPLES - count, -1).all(axis=1)
+    return [array[keep] for array in varied]
+
+
 def _put_in_order(
     twin: Graph,
-    input_orders: list[list[int]],
-    output_orders: list[list[int]],
+    model: Graph,
     probe: list[Array],
     wanted: list[Array],
     routine: Routine,
@@ -149,7 +174,7 @@ def _put_in_order(
     inputs, outputs = twin.main.inputs, twin.main.outputs
     runner = Runner(twin, routine)
     trials: list[tuple[float, int, list[int], list[int]]] = []
-    for order in input_orders:
+    for order in _input_orders(_ends(model, "inputs"), _ends(twin, "inputs")):
         if any(
             twin.main.tensors[inputs[n]].dtype != "float32" and array.dtype.kind == "f"
             for n, array in zip(order, probe, strict=True)
@@ -160,14 +185,31 @@ def _put_in_order(
             raise InputError(
                 f"{twin.origin}: expected finite outputs, but it gives NaN or infinity"
             )
-        for ends in output_orders:
-            errors = [error_power(got[n], want) for n, want in zip(ends, wanted, strict=True)]
-            trials.append((max(sum(errors), _SAME_FUNCTION), len(trials), order, ends))
+        ends = _output_order(_ends(model, "outputs"), _ends(twin, "outputs"), wanted, got)
+        errors = [error_power(got[n], want) for n, want in zip(ends, wanted, strict=True)]
+        trials.append((max(sum(errors), _SAME_FUNCTION), len(trials), order, ends))
     if not trials:
         raise InputError(f"{twin.origin} is a different network: it does not take real numbers")
     error, _, order, ends = min(trials)
     twin.main.inputs, twin.main.outputs = [inputs[n] for n in order], [outputs[n] for n in ends]
     return error
+
+
+def _output_order(
+    ours: list[Tensor], theirs: list[Tensor], wanted: list[Array], got: list[Array]
+) -> list[int]:
+    """For each of our outputs, the twin's. The nearest pairs go first, then those of one name."""
+    pairs = sorted(
+        (max(error_power(got[n], wanted[m]), _SAME_FUNCTION), a.name != b.name, m, n)
+        for m, a in enumerate(ours)
+        for n, b in enumerate(theirs)
+        if squeezed(a) == squeezed(b)
+    )
+    chosen: dict[int, int] = {}
+    for *_, m, n in pairs:
+        if m not in chosen and n not in chosen.values():
+            chosen[m] = n
+    return [chosen[m] for m in range(len(ours))]
 
 
 def _covariation(ours: Sequence[Array], theirs: Sequence[Array]) -> float:

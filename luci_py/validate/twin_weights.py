@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from statistics import median
 
@@ -13,6 +13,7 @@ from luci_py.graph import Array, Graph, Operator, Subgraph, Tensor
 from luci_py.validate.shadow import CONVERSIONS, LSTM, real_constants, real_data
 
 _TRANSPARENT = (*CONVERSIONS, "RESHAPE", "SQUEEZE", "EXPAND_DIMS")
+_MOST_CANDIDATES = 128
 
 
 def squeezed(tensor: Tensor) -> tuple[int, ...]:
@@ -84,19 +85,30 @@ def pair_operators(model: Subgraph, twin: Subgraph) -> list[tuple[Operator, Oper
         return op.kind, largest[0], squeezed(largest[1])
 
     ours, theirs = _fingerprints(model), _fingerprints(twin)
-    candidates = defaultdict(list)
+    # An unrolled loop repeats its operators, so one of each set of constants is enough.
+    by_form: dict[object, dict[object, Operator]] = defaultdict(dict)
+    by_place: dict[object, dict[object, Operator]] = defaultdict(dict)
     for op in twin.operators:
-        if real_constants(twin, op):
-            candidates[form(twin, op)].append(op)
+        if constants := tuple(real_constants(twin, op).values()):
+            by_form[form(twin, op)][constants] = op
+            by_place[form(twin, op), theirs[op]][constants] = op
     pairs = []
+    met: Counter[object] = Counter()
     for op in model.operators:
-        if not real_constants(model, op) or not (fitting := candidates[form(model, op)]):
+        if not real_constants(model, op) or (key := form(model, op)) not in by_form:
             continue
-        placed = [other for other in fitting if theirs[other] == ours[op]]
-        # An unrolled loop repeats its operators, so one of each set of constants is enough.
-        distinct = {tuple(real_constants(twin, o).values()): o for o in placed or fitting}
-        pairs.append((op, min(distinct.values(), key=lambda o: _distance(model, op, twin, o))))
+        place = key, ours[op]
+        fitting = [*(by_place.get(place) or by_form[key]).values()]
+        met.update([key, place])
+        near = _around(fitting, met[place if place in by_place else key])
+        pairs.append((op, min(near, key=lambda other: _distance(model, op, twin, other))))
     return pairs
+
+
+def _around(candidates: list[Operator], turn: int) -> list[Operator]:
+    """Of very many, those that come at about that turn, so that pairing is not quadratic."""
+    start = max(0, min(turn - _MOST_CANDIDATES // 2, len(candidates) - _MOST_CANDIDATES))
+    return candidates[start : start + _MOST_CANDIDATES]
 
 
 def _operands(
