@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from luci_py.graph import Quantization
+from luci_py.graph import Graph, Operator, Quantization, Tensor
 from luci_py.ops import lstm_operands as operand
 from luci_py.validate.bench import Bench
+from luci_py.validate.grids import cell_power, has_cell_power_of_two
 from luci_py.validate.layers import Layers
 from luci_py.validate.range_faults import (
     errors_at,
@@ -21,7 +22,7 @@ from luci_py.validate.range_faults import (
 )
 from luci_py.validate.results import Experiment, Finding
 from luci_py.validate.scoring import Score, relative
-from luci_py.validate.shadow import LSTM, real_data
+from luci_py.validate.shadow import LSTM, is_quantized, real_constants, real_data
 from luci_py.validate.sites import Activation, Constant, Misreading, Ranged, Site, describe
 from luci_py.validate.weight_faults import explain_constant
 
@@ -29,7 +30,13 @@ MOST_EXPERIMENTS = 96
 _MOST_FINDINGS = 8
 _HARMFUL = 0.01
 """The damage, 20 dB, that is worth a word even if something else is worse or the model passes."""
+NEGLIGIBLE_SHARE = 1 / 8
+"""A damage below this share of another does not account for it."""
 _HARMLESS_BIAS = 1e-5
+_UNSATURATED = 0.1
+"""With less damage than this, the output's range hides none of it."""
+_FAITHFUL_DB = 50
+"""A layer's fall in SQNR counts from here down."""
 _HEALTHY_COMPILING = 2000
 """Operators to compile in all, for experiments that can only fill the report's table."""
 
@@ -42,7 +49,7 @@ class Diagnosis:
     experiments: list[Experiment]
 
 
-def choose_sites(sites: list[Site], layers: Layers, bench: Bench, failed: bool) -> list[Site]:
+def _choose_sites(sites: list[Site], layers: Layers, bench: Bench, failed: bool) -> list[Site]:
     """Those worth an experiment. Of too many, those that distort their own tensor the most."""
     distortions = {site: _distortion(site, layers, bench) for site in sites}
     worth = [s for s in sites if not s.role.endswith("bias") or distortions[s] > _HARMLESS_BIAS]
@@ -54,7 +61,6 @@ def choose_sites(sites: list[Site], layers: Layers, bench: Bench, failed: bool) 
 
 def _distortion(site: Site, layers: Layers, bench: Bench) -> float:
     if isinstance(site, Constant):
-        assert site.tensor_index is not None
         wanted = real_data(bench.shadow.main.tensors[site.tensor_index]).astype(np.float64)
         # The median, since an outlier would hide what it does to the rest.
         typical = float(np.median(wanted[wanted != 0] ** 2)) if wanted.any() else 0.0
@@ -66,34 +72,57 @@ def _distortion(site: Site, layers: Layers, bench: Bench) -> float:
 
 
 def diagnose(
-    sites: list[Site], layers: Layers, bench: Bench, failed: bool, advance: Callable[[int], None]
+    sites: list[Site],
+    layers: Layers,
+    bench: Bench,
+    failed: bool,
+    begin: Callable[[int], Callable[[int], None]],
 ) -> Diagnosis:
-    """Rank `sites` by the damage that each does, and explain those that matter."""
-    scores = {}
-    for site in sites:
+    """Rank `sites` by the damage that each does, and explain those that matter.
+
+    `begin` hears how many experiments there are, and returns what counts them.
+    """
+    chosen = _choose_sites(sites, layers, bench, failed)
+    advance, scores = begin(len(chosen)), {}
+    for site in chosen:
         scores[site] = bench.suffer(site)
         advance(1)
-    ranked = sorted(sites, key=lambda site: -scores[site].damage)
+    ranked = sorted(chosen, key=lambda site: -scores[site].damage)
     observed = bench.observed.damage
-    # What the integer model does not suffer from is no finding, however it looks in float.
-    if failed:
-        worst = scores[ranked[0]].damage if ranked else 0.0
-        least = max(min(_HARMFUL, max(worst, observed) / 8), observed / 100)
-    else:
-        least = max(_HARMFUL, observed / 3) if observed > _HARMFUL else math.inf
+    felt = [site for site in ranked if not _is_undone(site, scores[site].damage, observed)]
+    least = _least_damage(scores[felt[0]].damage if felt else 0.0, observed, failed)
     findings = [
         _explain(site, scores[site], layers, bench)
-        for site in ranked[:_MOST_FINDINGS]
+        for site in felt[:_MOST_FINDINGS]
         if scores[site].damage > least
     ]
-    findings += [f for f in _uneven_cell_scales(bench) if (f.damage or 0) > least]
+    explained = sum(finding.damage or 0 for finding in findings)
+    # The float kernel cannot imitate an uneven cell scale, so the integer model is mended.
+    uneven = _uneven_cells(bench.model)
+    mended = bench.score(_with_even_cells(bench.model, uneven)) if uneven else bench.observed
+    if observed - mended.damage > least:
+        findings += [_explain_cell(op, uneven, mended, bench) for op in uneven[:_MOST_FINDINGS]]
+        explained += observed - mended.damage
     findings.sort(key=lambda finding: -(finding.damage or 0))
-    if failed and sum(finding.damage or 0 for finding in findings) < observed / 8:
+    if failed and explained < observed * NEGLIGIBLE_SHARE:
         findings.insert(0, _no_single_cause(sites, layers, bench))
     return Diagnosis(
         [f if failed else replace(f, severity="warning") for f in findings],
         [_experiment(site, scores[site]) for site in ranked],
     )
+
+
+def _least_damage(worst: float, observed: float, failed: bool) -> float:
+    """What a finding must exceed. What the integer model does not suffer from is none."""
+    if failed:
+        return max(min(_HARMFUL, max(worst, observed) * NEGLIGIBLE_SHARE), observed / 100)
+    return max(_HARMFUL, observed / 3) if observed > _HARMFUL else math.inf
+
+
+def _is_undone(site: Site, damage: float, observed: float) -> bool:
+    """A wrong scale between two copies is misread twice, and the second puts the first right."""
+    is_unfelt = observed < min(_UNSATURATED, damage * NEGLIGIBLE_SHARE)
+    return isinstance(site, Misreading) and is_unfelt
 
 
 def _experiment(site: Site, score: Score) -> Experiment:
@@ -113,35 +142,46 @@ def _explain(site: Site, score: Score, layers: Layers, bench: Bench) -> Finding:
     return explain_range(site, score, layers, bench)
 
 
-def _uneven_cell_scales(bench: Bench) -> Iterator[Finding]:
-    """The float kernel cannot imitate this fault, so the experiment mends the integer model."""
-    for op in bench.model.main.operators:
-        if op.kind != LSTM:
-            continue
-        index = op.inputs[operand.CELL_STATE]
-        scale = bench.model.main.tensors[index].scale
-        if scale <= 0 or abs((power := math.log2(scale)) - round(power)) < 1e-3:
-            continue
-        mended = bench.model.copy()
-        mended.main.tensors[index].quantization = Quantization.of(2.0 ** math.ceil(power))
-        before, after = bench.observed, bench.score(mended)
-        yield Finding(
-            "scale_mismatch",
-            f"The cell state of {describe(op)} has the scale {scale:.4g}, which is no power of "
-            f"two, but the kernel takes its tanh as if it were 2^{round(power)}. Mending just this "
-            f"takes the output SQNR from {before.sqnr_db:.1f} to {after.sqnr_db:.1f} dB.",
-            f"Give tensor {index} the scale 2^{math.ceil(power)}, or run `luci repair`.",
-            op_index=op.sources[0],
-            tensor_index=index,
-            tensor_role="cell_state",
-            damage=max(before.damage - after.damage, 0.0),
-            evidence={"cause": "cell_scale", "scale": scale, "damage_after": after.damage},
-        )
+def _cell(model: Graph, lstm: Operator) -> Tensor:
+    return model.main.tensors[lstm.inputs[operand.CELL_STATE]]
+
+
+def _uneven_cells(model: Graph) -> list[Operator]:
+    """The LSTMs whose cell scale is no power of two."""
+    lstms = (op for op in model.main.operators if op.kind == LSTM)
+    return [op for op in lstms if not has_cell_power_of_two(_cell(model, op))]
+
+
+def _with_even_cells(model: Graph, lstms: list[Operator]) -> Graph:
+    mended = model.copy()
+    for op in lstms:
+        power = math.ceil(cell_power(_cell(model, op)))
+        _cell(mended, op).quantization = Quantization.of(2.0**power)
+    return mended
+
+
+def _explain_cell(op: Operator, uneven: list[Operator], mended: Score, bench: Bench) -> Finding:
+    """Like any other fault, it is measured alone: with the other cells mended."""
+    others = [other for other in uneven if other is not op]
+    alone = bench.score(_with_even_cells(bench.model, others)) if others else bench.observed
+    index, cell = op.inputs[operand.CELL_STATE], _cell(bench.model, op)
+    power = cell_power(cell)
+    return Finding(
+        "scale_mismatch",
+        f"The cell state of {describe(op)} has the scale {cell.scale:.4g}, which is no power of "
+        f"two, but the kernel takes its tanh as if it were 2^{round(power)}. This alone takes the "
+        f"output SQNR from {mended.sqnr_db:.1f} to {alone.sqnr_db:.1f} dB.",
+        f"Give tensor {index} the scale 2^{math.ceil(power)}, or run `luci repair`.",
+        op_index=op.sources[0],
+        tensor_index=index,
+        tensor_role="cell_state",
+        damage=max(alone.damage - mended.damage, 0.0),
+        evidence={"cause": "cell_scale", "scale": cell.scale, "damage_after": mended.damage},
+    )
 
 
 def _no_single_cause(sites: list[Site], layers: Layers, bench: Bench) -> Finding:
-    order = {op: n for n, op in enumerate([None, *bench.model.main.operators])}
-    sites = sorted(sites, key=lambda site: order[site.op])
+    """`sites` are all of the model's, in its order."""
     together, observed = bench.suffer(*sites), bench.observed
     evidence = {"sqnr_db": observed.sqnr_db, "sqnr_db_of_all_together": together.sqnr_db}
     if together.damage >= observed.damage / 4:
@@ -158,7 +198,7 @@ def _no_single_cause(sites: list[Site], layers: Layers, bench: Bench) -> Finding
             evidence=evidence,
         )
     drops = [
-        (min(before.sqnr_db, 50) - after.sqnr_db, after)
+        (min(before.sqnr_db, _FAITHFUL_DB) - after.sqnr_db, after)
         for before, after in itertools.pairwise(layers.tensors.values())
     ]
     place = max(drops, key=lambda drop: drop[0])[1] if drops else None
@@ -168,15 +208,40 @@ def _no_single_cause(sites: list[Site], layers: Layers, bench: Bench) -> Finding
             f" The SQNR falls most at operator {place.op_index} ({place.op_kind}), "
             f"to {place.sqnr_db:.1f} dB."
         )
+    reason, fix = _beyond_experiments(bench.model)
     return Finding(
         "kernel_error",
         f"The integer model has an output SQNR of {observed.sqnr_db:.1f} dB, but its "
-        f"quantizations together explain only {together.sqnr_db:.1f} dB, so an integer kernel "
-        f"departs from the float one.{where}",
-        "Run `luci check` for scales and options that the runtime gets wrong, and `luci compare` "
-        "to see whether another arithmetic does better.",
+        f"quantizations together explain only {together.sqnr_db:.1f} dB{reason}.{where}",
+        fix,
         op_index=place.op_index if place else None,
         tensor_index=place.tensor_index if place else None,
         damage=observed.damage,
         evidence=evidence,
+    )
+
+
+def _beyond_experiments(model: Graph) -> tuple[str, str]:
+    """What else the error may come from, as the end of a sentence, and what to do about it."""
+    main = model.main
+    if any(is_quantized(t) for subgraph in model.subgraphs[1:] for t in subgraph.tensors):
+        return (
+            ", and those inside its loops and branches are not tried",
+            "Quantize the float model with `luci quantize`, which fuses recurrent loops.",
+        )
+    for op in main.operators:
+        has_weights = any(map(is_quantized, real_constants(main, op).values()))
+        if has_weights and all(
+            main.tensors[i].dtype == "float32" for i in (op.inputs[0], *op.outputs)
+        ):
+            return (
+                f". Hybrid layers such as {describe(op)} also round their float inputs to 8 bits "
+                "at each invoke, which no experiment imitates",
+                "Keep those layers in float, or use 16-bit activations "
+                "(`luci quantize --types int16x8`).",
+            )
+    return (
+        ", so an integer kernel departs from the float one",
+        "Run `luci check` for scales and options that the runtime gets wrong, and `luci compare` "
+        "to see whether another arithmetic does better.",
     )

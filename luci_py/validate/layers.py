@@ -16,10 +16,8 @@ from luci_py.validate.grids import GATE_GRID, Grid, cell_grid, grid_of
 from luci_py.validate.results import LstmErrors, StepErrors, TensorError
 from luci_py.validate.runner import Routine, Runner
 from luci_py.validate.samples import Samples
-from luci_py.validate.scoring import decibels, relative
-from luci_py.validate.tracing import by_time, real_records, traced_lstms
-
-_HUGE = 1e30
+from luci_py.validate.scoring import decibels, finite, relative
+from luci_py.validate.tracing import CELL_VECTOR, HIDDEN_VECTOR, by_time, real_records, traced_lstms
 
 
 class _Totals:
@@ -46,8 +44,8 @@ class _Totals:
                 if -peaks[1, :, n].max() < low or peaks[2, :, n].max() > high:
                     vector = wanted[:, :, n]
                     clipped[:, n] = ((vector < low) | (vector > high)).sum(axis=(0, 2))
-        self.sums = self.sums + _finite(np.stack([*powers, clipped]))
-        self.peaks = np.maximum(self.peaks, _finite(peaks))
+        self.sums = self.sums + finite(np.stack([*powers, clipped]))
+        self.peaks = np.maximum(self.peaks, finite(peaks))
         self.count += wanted.shape[0] * wanted.shape[-1]
 
     def overall(self, vector: int) -> dict[str, Any]:
@@ -72,10 +70,6 @@ class _Totals:
         )
 
 
-def _finite(array: Array) -> Array:
-    return np.asarray(np.nan_to_num(array, nan=_HUGE, posinf=_HUGE, neginf=-_HUGE))
-
-
 @dataclass(frozen=True)
 class Layers:
     """Errors by tensor index, and by the number of each LSTM."""
@@ -88,7 +82,7 @@ def measure_layers(
     model: Graph,
     shadow: Graph,
     samples: Samples,
-    rows: slice | Array,
+    rows: Array,
     routine: Routine,
     advance: Callable[[int], None],
 ) -> Layers:
@@ -115,8 +109,8 @@ def measure_layers(
 
     slots, float_slots = capture(ours), capture(floats)
     for chunk in samples.chunks(sum(slot.nbytes // 4 for slot in float_slots), rows):
-        inputs = chunk.real()
-        pairs = zip(floats.run(inputs, float_slots), ours.run(inputs, slots), slots, strict=True)
+        results = floats.run(chunk.real(), float_slots), ours.run(chunk.arrays, slots)
+        pairs = zip(*results, slots, strict=True)
         for total, op in zip(records, lstms.values(), strict=True):
             wanted, raw, _ = next(pairs)
             both = (by_time(a, op) for a in (wanted, real_records(raw, main, op)))
@@ -141,10 +135,11 @@ def measure_layers(
 def _record_grids(model: Graph, lstm: Operator, float_lstm: Operator) -> list[Grid | None]:
     hidden = grid_of(model.main.tensors[lstm.inputs[operand.HIDDEN_STATE]])
     cell = cell_grid(model.main, lstm, float_lstm.options.get("cell_clip", 0.0))
-    return [*[hidden and GATE_GRID] * 4, *[None] * 4, cell, hidden]
+    before_activation = GATE_GRID if hidden else None
+    return [*[before_activation] * 4, *[None] * 4, cell, hidden]
 
 
 def _lstm_errors(op_index: int, totals: _Totals) -> LstmErrors:
     vectors = [totals.by_step(n) for n in range(len(totals.grids))]
     before, after = (dict(zip(operand.GATES, vectors[n:], strict=False)) for n in (0, 4))
-    return LstmErrors(op_index, before, after, vectors[8], vectors[9])
+    return LstmErrors(op_index, before, after, vectors[CELL_VECTOR], vectors[HIDDEN_VECTOR])

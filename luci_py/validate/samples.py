@@ -34,7 +34,7 @@ class Samples:
         return any(map(_is_raw, self.arrays, self.tensors))
 
     def real(self) -> list[Array]:
-        """The inputs as real values, which suit a quantized model and a float one alike."""
+        """The inputs as real values. The model that they were loaded for takes `arrays` too."""
         return [
             real_values(a, t) if _is_raw(a, t) else a
             for a, t in zip(self.arrays, self.tensors, strict=True)
@@ -46,10 +46,8 @@ class Samples:
         return Samples([array[rows] for array in self.arrays], self.tensors, labels)
 
     def pick(self, count: int, in_order: bool) -> slice | Array:
-        """The rows of a subsample: the first, or a fixed random choice, as data may be sorted."""
-        if in_order or count >= len(self):
-            return slice(count)
-        return np.sort(np.random.default_rng(0).choice(len(self), count, replace=False))
+        """The rows of a subsample."""
+        return pick_rows(len(self), count, in_order)
 
     def chunks(
         self, values_per_invoke: int, rows: slice | Array = slice(None)
@@ -61,6 +59,13 @@ class Samples:
         for start in range(0, len(chosen), length):
             part = chosen[start : start + length]
             yield self.take(slice(part.start, part.stop) if isinstance(part, range) else part)
+
+
+def pick_rows(total: int, count: int, in_order: bool) -> slice | Array:
+    """The first `count` of `total`, or a fixed random choice, as data may be sorted."""
+    if in_order or count >= total:
+        return slice(count)
+    return np.sort(np.random.default_rng(0).choice(total, count, replace=False))
 
 
 def _is_raw(array: Array, tensor: Tensor) -> bool:
@@ -113,9 +118,7 @@ def _position(graph: Graph, key: Any, side: str) -> int:
     indices: list[int] = getattr(graph.main, side)
     known = [[graph.main.tensors[i].name, *signature_names(graph, i, side)] for i in indices]
     for position, names in enumerate(known):
-        if str(key) == str(position):
-            return position
-        if key in names:
+        if str(key) == str(position) or key in names:
             return position
     listed = ", ".join(f"{n} ({names[-1]!r})" for n, names in enumerate(known))
     raise InputError(f"{graph.origin}: feedback names {key!r}, but the {side} are {listed}")

@@ -3,52 +3,35 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias
-
-import numpy as np
+from numbers import Integral
+from typing import Any
 
 from luci_py.errors import InputError
 from luci_py.formats import ModelSource
 from luci_py.graph import Graph
 from luci_py.limits import DEFAULT_LIMITS, Limits
 from luci_py.validate import state_faults
-from luci_py.validate.bench import Bench
-from luci_py.validate.diagnosis import MOST_EXPERIMENTS, choose_sites, diagnose
-from luci_py.validate.layers import measure_layers
+from luci_py.validate.job import Job
+from luci_py.validate.job import Progress as Progress
 from luci_py.validate.looped_twin import match_looped_twin
 from luci_py.validate.results import Check, Finding, Report
 from luci_py.validate.runner import Routine, Runner
 from luci_py.validate.samples import Samples, load_samples, resolve_feedback
-from luci_py.validate.scoring import Score, Task, find_task, gives_probabilities
+from luci_py.validate.scoring import Score
 from luci_py.validate.shadow import is_quantized, make_shadow
-from luci_py.validate.sites import find_sites
+from luci_py.validate.tasks import find_task, gives_probabilities
 from luci_py.validate.tracing import open_model
 from luci_py.validate.twin import Match
 from luci_py.validate.verdict import PROBABILITY_ERROR, Thresholds
 from luci_py.validate.weight_faults import suspect_weights
 
-Progress: TypeAlias = Callable[[int, int, str], None]
-
-_DIAGNOSIS_SAMPLES = 512
-_LEAST_SAMPLES = 16
-_EXPERIMENT_WORK = 8e9
-"""Multiply-accumulates for all the experiments together, by default."""
-
-_NO_TWIN = (
-    "There is no float twin, so the reference is the model's own weights, dequantized. That shows "
-    "clipping and rounding of activations, but not what quantizing the weights has lost."
-)
-_INEXACT_TWIN = (
-    "The twin's layers could not all be matched to the model's. The verdict is against the twin, "
-    "but layers and experiments use the model's own weights, so they cannot show weight faults."
-)
+_MOST_SUSPECTS = 4
 _FLOATS_MISS = (
     "The float model is below --min-accuracy too, so better ranges will not reach it. Look at "
     "the weights, the data and the labels."
 )
-_RAW_DATA = "The data is already quantized, so clipping of the input cannot be seen."
 
 
 def validate(
@@ -78,7 +61,7 @@ def validate(
     """
     thresholds = Thresholds(max_accuracy_drop, min_accuracy, min_agreement, min_sqnr, max_error)
     for name, count in (("steps", steps), ("diagnosis_samples", diagnosis_samples)):
-        if count is not None and not (isinstance(count, int) and count > 0):
+        if count is not None and not (isinstance(count, Integral) and count > 0):
             raise InputError(f"expected {name} to be a whole number above 0, but got {count!r}")
     if feedback and steps == 1 and not stream:
         raise InputError(
@@ -92,60 +75,33 @@ def validate(
     samples = load_samples(data, graph, routine, values)
     task = find_task(graph, samples.labels, routine)
     match = _reference(graph, twin, samples, routine)
+    job = Job(runner, graph, match, twin is not None, samples, task, progress)
 
-    def stage(name: str, total: int) -> Callable[[int], None]:
-        done = 0
-
-        def advance(count: int) -> None:
-            nonlocal done
-            done += count
-            if progress:
-                progress(done, total, name)
-
-        return advance
-
-    score = _score(runner, match.twin, samples, task, stage("Running", len(samples)))
+    score = job.score(routine, "Running")
     is_negligible = gives_probabilities(graph, routine) and score.largest_error < PROBABILITY_ERROR
     checks = thresholds.check(score, is_negligible)
-    missed = [check.name for check in checks if not check.passed]
-    floats_miss = bool(score.accuracy and score.accuracy["float"] < (min_accuracy or 0))
+    missed = {check.name: check for check in checks if not check.passed}
+    notes = job.remarks(score)
     # A floor that the float model misses too is no fault of any quantization.
-    failed = bool(missed) and not (floats_miss and missed == ["min_accuracy"])
+    floor = missed.get("min_accuracy")
+    if floor and score.accuracy and score.accuracy["float"] < floor.limit:
+        notes.append(_FLOATS_MISS)
+        del missed[floor.name]
 
-    layer_count = min(len(samples), diagnosis_samples or _DIAGNOSIS_SAMPLES)
-    rows = samples.pick(layer_count, stream)
-    layers = measure_layers(
-        graph, match.shadow, samples, rows, routine, stage("Layers", layer_count)
-    )
-    sites = find_sites(graph, match.shadow)
-    count = layer_count if diagnosis_samples else min(layer_count, _affordable(runner, len(sites)))
-    bench = Bench(graph, match.shadow, samples.take(samples.pick(count, stream)), task, routine)
-    sites = choose_sites(sites, layers, bench, failed)
-    # With an inexact twin, a failure may lie wholly in weights that the shadow shares.
-    is_hidden = failed and not match.is_exact and bench.observed.damage < score.damage / 8
-    diagnosis = diagnose(
-        sites, layers, bench, failed and not is_hidden, stage("Experiments", len(sites))
-    )
-
-    findings = [] if is_negligible and not failed else [*diagnosis.findings]
-    if is_hidden:
-        findings.insert(0, _twin_differs(score))
+    study = job.study(score, missed, diagnosis_samples)
+    notes += study.notes
+    findings = [] if is_negligible and not missed else [*study.diagnosis.findings]
     if not match.is_exact:
-        findings += itertools.islice(suspect_weights(graph), 4)
-    findings += filter(None, [state_faults.feedback_finding(bench)])
-    notes = [] if match.is_exact else [_NO_TWIN if twin is None else _INEXACT_TWIN]
-    notes += match.notes
-    notes += [_FLOATS_MISS] * (floats_miss and "min_accuracy" in missed)
-    notes += [_RAW_DATA] * samples.are_raw
-    if runner.plan.states or routine.feedback:
-        if not stream:
-            notes += filter(None, [state_faults.carryover_note(bench)])
-        elif samples.labels is not None:
-            fresh_runner = Runner(graph, replace(routine, stream=False))
-            fresh = _score(fresh_runner, match.twin, samples, task, stage("Resets", len(samples)))
-            allowed = thresholds.accuracy_drop
-            if found := state_faults.carryover_finding(graph, score, fresh, allowed):
-                _add_carryover(found, fresh, findings, checks, allowed)
+        findings += itertools.islice(suspect_weights(graph), _MOST_SUSPECTS)
+    if found := state_faults.feedback_finding(study.bench):
+        findings.append(found)
+    has_state = runner.plan.states or routine.feedback
+    if has_state and not stream and (note := state_faults.carryover_note(study.bench)):
+        notes.append(note)
+    if has_state and stream and samples.labels is not None:
+        fresh = job.score(replace(routine, stream=False), "Resets")
+        if found := state_faults.carryover_finding(graph, score, fresh, thresholds.accuracy_drop):
+            _add_carryover(found, fresh, findings, checks, thresholds.accuracy_drop)
 
     return Report(
         verdict="pass" if all(check.passed for check in checks) else "fail",
@@ -160,11 +116,11 @@ def validate(
         checks=checks,
         findings=findings,
         notes=notes,
-        subsamples={"layers": layer_count, "experiments": count},
-        operators=[*layers.tensors.values()],
-        lstms=[*layers.lstms.values()],
+        subsamples={"layers": len(study.rows.layers), "experiments": len(study.rows.experiments)},
+        operators=[*study.layers.tensors.values()],
+        lstms=[*study.layers.lstms.values()],
         output_sqnr_db_by_step=score.sqnr_db_by_step,
-        experiments=diagnosis.experiments,
+        experiments=study.diagnosis.experiments,
         worst_samples=score.worst_samples,
         twin_operators=match.operators,
     )
@@ -182,40 +138,6 @@ def _reference(
             "quantized model first, and this one after --float"
         )
     return Match(shadow, shadow, False, {})
-
-
-def _score(
-    runner: Runner, twin: Graph, samples: Samples, task: Task, advance: Callable[[int], None]
-) -> Score:
-    reference, score = Runner(twin, runner.routine), Score(task, keeps_worst=True)
-    for chunk in samples.chunks(4 * sum(slot.nbytes for slot in runner.plan.main.outputs)):
-        inputs = chunk.real()
-        wanted = reference.outputs(inputs)
-        for output in wanted:
-            if not (finite := np.isfinite(output).reshape(len(output), -1).all(axis=1)).all():
-                raise InputError(
-                    f"{twin.origin}: expected finite outputs, but sample "
-                    f"{score.samples + int(finite.argmin())} gives NaN or infinity"
-                )
-        score.add(wanted, runner.outputs(inputs), chunk.labels)
-        advance(len(chunk))
-    return score
-
-
-def _affordable(runner: Runner, sites: int) -> int:
-    """How many samples the experiments run on by default."""
-    work = sum(runner.session.machine.work) * runner.routine.steps
-    return max(_LEAST_SAMPLES, int(_EXPERIMENT_WORK / max(1, work * min(sites, MOST_EXPERIMENTS))))
-
-
-def _twin_differs(score: Score) -> Finding:
-    return Finding(
-        "weight_mismatch",
-        f"The model follows its own dequantized weights closely, yet its output SQNR against the "
-        f"twin is {score.sqnr_db:.1f} dB, so the difference lies in the weights or the layers.",
-        "Check that the twin is the float model that this one was quantized from.",
-        damage=score.damage,
-    )
 
 
 def _add_carryover(

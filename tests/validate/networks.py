@@ -10,6 +10,7 @@ from luci_py.formats import serialize
 from luci_py.graph import Graph, Quantization, Tensor
 from luci_py.validate import trace
 from tests.support.making import const, op, subgraph, tensor
+from tests.support.oracles import run_litert, run_tflm
 
 LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
 GATES = ("input", "forget", "cell", "output")
@@ -131,6 +132,20 @@ def quantized(graph, data, stretch=None):
                 matrix(*inputs)
             activation(output)
     return model
+
+
+def by_the_peers(model, twin, x, reset=True):
+    """The real outputs of the twin in LiteRT, and of the model in TFLite Micro."""
+    source, sink = (model.main.tensors[i] for i in (model.main.inputs[0], model.main.outputs[0]))
+    (raw,) = run_tflm(serialize(model), [source.quantization.quantize(x, "int8")], reset)
+    return run_litert(serialize(twin), [x], reset)[0], sink.quantization.dequantize(raw)
+
+
+def per_channel_input():
+    """A model that dequantizes its input by the scales 1/2, 1/4 and 1/8, and raw samples."""
+    source = tensor((1, 3), "int8", [1 / 2, 1 / 4, 1 / 8], axis=1)
+    graph = graph_of([op("DEQUANTIZE", [source], [tensor((1, 3))])])
+    return serialize(graph), np.arange(-6, 6, dtype="int8").reshape(4, 1, 3)
 
 
 def shuffled(graph, rng):

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from luci_py import Limits
 from luci_py.formats import read_model
 from luci_py.graph import Quantization
 from luci_py.validate import validate
@@ -201,6 +202,19 @@ def test_many_small_errors(stretch, kind):
     assert report.findings[0].kind == kind
 
 
+def test_more_quantizations_than_are_tried_still_add_up(monkeypatch):
+    monkeypatch.setattr("luci_py.validate.diagnosis.MOST_EXPERIMENTS", 1)
+    rng = np.random.default_rng(0)
+    ops = [nets.dense(rng, tensor((1, 16)), 16)]
+    for _ in range(19):
+        ops.append(nets.dense(rng, nets.result(ops[-1]), 16))
+    twin = nets.graph_of(ops)
+    data = nets.samples_for(rng, twin)
+    model, tight = nets.quantized(twin, data), Limits(operators=25)
+    report = validate(model, data, twin, min_sqnr=60, limits=tight)
+    assert (len(report.experiments), report.findings[0].kind) == (1, "accumulated_rounding")
+
+
 def test_a_kernel_that_departs_from_its_scales():
     """LiteRT writes the hidden state at the scale of an intermediate tensor."""
     patient = Patient("stacked")
@@ -274,12 +288,14 @@ def test_models_from_the_converter(case):
 @pytest.mark.parametrize(
     "other", ["sick_a/float_twin", "healthy_stacked/float_twin", "keras3_gru/model"]
 )
-def test_another_network_for_the_same_task_is_refused(other):
+@pytest.mark.parametrize("count", [1, 100])
+def test_another_network_for_the_same_task_is_refused(other, count):
     folder = Case("digits_healthy").folder
+    x = Case("digits_healthy").load("dataset.npz")["x"][:count]
     with pytest.raises(ValueError, match="different network"):
         validate(
             folder / "model.tflite",
-            folder / "dataset.npz",
+            x,
             folder.parent / f"digits_{other}.tflite",
         )
 

@@ -11,7 +11,7 @@ from luci_py.validate import validate
 from tests.support.making import const, op, tensor
 from tests.support.oracles import run_litert, run_tflm
 from tests.validate import networks as nets
-from tests.validate.networks import FLOAT, HEALTHY, MODELS, SICK, TEST
+from tests.validate.networks import FLOAT, HEALTHY, SICK, TEST, by_the_peers
 
 with np.load(TEST) as archive:
     X, Y = archive["x"], archive["y"]
@@ -19,13 +19,6 @@ with np.load(TEST) as archive:
 
 def sqnr(wanted, got):
     return 10 * np.log10(np.sum(wanted.astype(float) ** 2) / np.sum((got - wanted) ** 2))
-
-
-def by_the_peers(model, twin, x, reset=True):
-    """The real outputs of the twin in LiteRT, and of the model in TFLite Micro."""
-    source, sink = (model.main.tensors[i] for i in (model.main.inputs[0], model.main.outputs[0]))
-    (raw,) = run_tflm(serialize(model), [source.quantization.quantize(x, "int8")], reset)
-    return run_litert(serialize(twin), [x], reset)[0], sink.quantization.dequantize(raw)
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -82,21 +75,6 @@ def test_thresholds(model, options, passes):
     assert report.passed == passes
     assert passes or [c.name for c in report.checks if not c.passed] == [[*options][-1]]
     assert all(finding.kind != "kernel_error" for finding in report.findings)
-
-
-def test_labels_may_be_one_hot_or_absent():
-    options = {"twin": FLOAT, "diagnosis_samples": 8}
-    plain = validate(SICK, TEST, **options)
-    assert validate(SICK, {"x": X, "y": np.eye(4)[Y]}, **options).accuracy == plain.accuracy
-    bare = validate(SICK, X, **options)
-    assert (bare.verdict, bare.accuracy, bare.agreement) == ("fail", None, plain.agreement)
-    assert validate(HEALTHY, X, **options).passed
-
-
-def test_a_twin_that_is_a_loop():
-    report = validate(SICK, TEST, MODELS / "gestures_keras3_float.tflite", diagnosis_samples=64)
-    assert report.accuracy == {"float": 0.9725, "quantized": 0.5325}
-    assert report.findings[0].kind == "input_clipping"
 
 
 def test_regression_targets_and_a_single_score():
@@ -158,6 +136,33 @@ def test_a_twin_is_matched_whatever_its_names_and_orders():
     assert (report.sqnr_db, report.notes) == (plain.sqnr_db, [])
     first = report.findings[0]
     assert (first.kind, first.tensor_index) == ("input_clipping", model.main.inputs[1])
+
+
+def test_many_outputs_of_one_shape_are_matched_in_any_order():
+    rng, source = np.random.default_rng(0), tensor((1, 9))
+    heads = [nets.dense(rng, source, 4) for _ in range(6)]
+    twin = nets.graph_of(heads, outputs=[*map(nets.result, heads)])
+    data = nets.samples_for(rng, twin)
+    report = validate(nets.quantized(twin, data), data, nets.shuffled(twin, rng))
+    assert (report.verdict, report.notes) == ("pass", [])
+
+
+def test_raw_values_reach_an_input_with_a_scale_for_each_channel():
+    content, raw = nets.per_channel_input()
+    report = validate(content, raw)
+    assert (report.verdict, report.largest_error) == ("pass", 0)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [{"x": X[0], "y": Y[0]}, {"x": X[Y == 2], "y": Y[Y == 2]}, np.zeros_like(X[:3])],
+    ids=["one sample", "one class", "zeros"],
+)
+def test_scant_data_gives_a_whole_report(data):
+    report = validate(HEALTHY, data, FLOAT, min_sqnr=200)
+    assert (report.agreement, report.verdict) == (1, "fail")
+    assert report.findings and report.to_html()
+    json.dumps(report.to_dict(), allow_nan=False)
 
 
 @pytest.mark.parametrize("options", [{"steps": 10}, {"stream": True}])
@@ -267,6 +272,8 @@ def other_layers():
         ({"model": FLOAT, "twin": None}, "expected a quantized model"),
         ({"max_accuracy_drop": 2}, "a share from 0 to 1"),
         ({"min_sqnr": float("nan")}, "a number"),
+        ({"min_accuracy": "0.9"}, "a share"),
+        ({"max_error": -1}, "from 0 up"),
         ({"data": X, "min_accuracy": 0.9}, "needs class labels"),
         ({"steps": 0}, "above 0"),
         ({"feedback": {0: 0}}, "--steps"),

@@ -1,0 +1,169 @@
+"""The measurements of a validation: on all the data, and then on subsamples."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from luci_py.errors import InputError
+from luci_py.graph import Array, Graph
+from luci_py.validate.bench import Bench, scoring_values
+from luci_py.validate.diagnosis import NEGLIGIBLE_SHARE, Diagnosis, diagnose
+from luci_py.validate.layers import Layers, measure_layers
+from luci_py.validate.results import Check, Finding
+from luci_py.validate.runner import Routine, Runner
+from luci_py.validate.samples import Samples
+from luci_py.validate.scoring import Score
+from luci_py.validate.sites import find_sites
+from luci_py.validate.subsamples import Subsamples, choose_subsamples
+from luci_py.validate.tasks import Task
+from luci_py.validate.twin import Match
+
+Progress: TypeAlias = Callable[[int, int, str], None]
+
+_ABOVE_CHANCE = 0.02
+"""What a float model's accuracy must have over guessing for the labels to be believed."""
+
+_NO_TWIN = (
+    "There is no float twin, so the reference is the model's own weights, dequantized. That shows "
+    "clipping and rounding of activations, but not what quantizing the weights has lost."
+)
+_INEXACT_TWIN = (
+    "The twin's layers could not all be matched to the model's. The verdict is against the twin, "
+    "but layers and experiments use the model's own weights, so they cannot show weight faults."
+)
+_LIKE_CHANCE = (
+    "The float model does no better than chance, so the accuracy says little. Check that the "
+    "labels are this model's classes, and that the data is scaled as in training."
+)
+_FEW_SAMPLES = (
+    "The failure lies in few samples, so the worst were put among those of the layers and the "
+    "experiments, whose figures are therefore worse than the whole data's."
+)
+_RAW_DATA = "The data is already quantized, so clipping of the input cannot be seen."
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """What was measured on the subsamples."""
+
+    rows: Subsamples
+    layers: Layers
+    bench: Bench
+    diagnosis: Diagnosis
+    notes: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A model, its reference and the data."""
+
+    runner: Runner
+    model: Graph
+    match: Match
+    has_twin: bool
+    samples: Samples
+    task: Task
+    progress: Progress | None
+
+    def score(self, routine: Routine, stage: str, rows: Array | None = None) -> Score:
+        """The model against the twin, by default on every sample."""
+        twin, score = self.match.twin, Score(self.task, keeps_worst=True)
+        runner = self.runner if routine is self.runner.routine else Runner(self.model, routine)
+        runner.restart()
+        reference = Runner(twin, routine)
+        advance = self._stage(stage, len(self.samples if rows is None else rows))
+        chosen = slice(None) if rows is None else rows
+        for chunk in self.samples.chunks(scoring_values(self.model), chosen):
+            wanted = reference.outputs(chunk.real())
+            for output in wanted:
+                if not (finite := np.isfinite(output).reshape(len(output), -1).all(axis=1)).all():
+                    raise InputError(
+                        f"{twin.origin}: expected finite outputs, but sample "
+                        f"{score.samples + int(finite.argmin())} gives NaN or infinity"
+                    )
+            score.add(wanted, runner.outputs(chunk.arrays), chunk.labels)
+            advance(len(chunk))
+        return score
+
+    def remarks(self, score: Score) -> list[str]:
+        """What the twin or the data keeps the validation from seeing."""
+        notes = [] if self.match.is_exact else [_INEXACT_TWIN if self.has_twin else _NO_TWIN]
+        notes += self.match.notes
+        if self.samples.are_raw:
+            notes.append(_RAW_DATA)
+        believed = 1 / max(self.task.classes, 2) + _ABOVE_CHANCE
+        if score.accuracy and score.accuracy["float"] < believed and not self.task.is_decided:
+            notes.append(_LIKE_CHANCE)
+        return notes
+
+    def study(self, score: Score, missed: Mapping[str, Check], count: int | None) -> Study:
+        """Measure the layers and run the experiments, on samples that show the checks `missed`."""
+        model, shadow, routine = self.model, self.match.shadow, self.runner.routine
+        sites = find_sites(model, shadow)
+        rows = choose_subsamples(self.runner, len(self.samples), len(sites), count)
+        notes = []
+        shown = self._failure_on(rows, score, missed)
+        if missed and not shown and not routine.stream:
+            rows = rows.including([sample.index for sample in score.worst_samples])
+            shown = self._failure_on(rows, score, missed)
+            notes = [_FEW_SAMPLES]
+        if missed and not shown:
+            notes = [
+                f"The {len(rows.experiments):,} samples of the experiments do not show the "
+                f"failure, so no cause is named. The worst is sample {score.worst_samples[0].index}"
+                f"; raise --diagnosis-samples, to {len(self.samples)} for all."
+            ]
+
+        advance = self._stage("Layers", len(rows.layers))
+        layers = measure_layers(model, shadow, self.samples, rows.layers, routine, advance)
+        bench = Bench(model, shadow, self.samples, rows.experiments, self.task, routine)
+        # With an inexact twin, a failure may lie wholly in weights that the shadow shares.
+        is_in_weights = bool(
+            shown
+            and not self.match.is_exact
+            and bench.observed.damage < shown.damage * NEGLIGIBLE_SHARE
+        )
+        failed = shown is not None and not is_in_weights
+        diagnosis = diagnose(sites, layers, bench, failed, partial(self._stage, "Experiments"))
+        if is_in_weights:
+            diagnosis.findings.insert(0, _twin_differs(score))
+        return Study(rows, layers, bench, diagnosis, notes)
+
+    def _failure_on(
+        self, rows: Subsamples, whole: Score, missed: Mapping[str, Check]
+    ) -> Score | None:
+        """The score of the experiments' samples, if there is a failure and they show it."""
+        if not missed:
+            return None
+        if len(rows.experiments) == len(self.samples):
+            return whole
+        part = self.score(self.runner.routine, "Sampling", rows.experiments)
+        if "max_error" in missed and part.largest_error <= missed["max_error"].limit:
+            return None
+        return part if part.damage >= whole.damage * NEGLIGIBLE_SHARE else None
+
+    def _stage(self, name: str, total: int) -> Callable[[int], None]:
+        done = 0
+
+        def advance(count: int) -> None:
+            nonlocal done
+            done += count
+            if self.progress:
+                self.progress(done, total, name)
+
+        return advance
+
+
+def _twin_differs(score: Score) -> Finding:
+    return Finding(
+        "weight_mismatch",
+        f"The model follows its own dequantized weights closely, yet its output SQNR against the "
+        f"twin is {score.sqnr_db:.1f} dB, so the difference lies in the weights or the layers.",
+        "Check that the twin is the float model that this one was quantized from.",
+        damage=score.damage,
+    )

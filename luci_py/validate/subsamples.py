@@ -1,0 +1,52 @@
+"""Chooses the samples on which a model is diagnosed."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from luci_py.graph import Array
+from luci_py.validate.diagnosis import MOST_EXPERIMENTS
+from luci_py.validate.runner import Runner
+from luci_py.validate.samples import pick_rows
+
+_USUAL_SAMPLES = 512
+_LEAST_SAMPLES = 16
+_EXPERIMENT_WORK = 8e9
+"""Multiply-accumulates for all the experiments together."""
+_KEPT_VALUES = 1 << 24
+"""Of the float outputs that the experiments are compared with."""
+
+
+@dataclass(frozen=True, eq=False)
+class Subsamples:
+    """Rows of the data. The layers' hold the experiments', so they can explain what those show."""
+
+    layers: Array
+    experiments: Array
+
+    def including(self, rows: list[int]) -> Subsamples:
+        """As many, but starting with `rows`."""
+        experiments = _led_by(np.array(rows), self.experiments)
+        return Subsamples(_led_by(experiments, self.layers), experiments)
+
+
+def _led_by(first: Array, rows: Array) -> Array:
+    return np.concatenate([first, rows[~np.isin(rows, first)]])[: len(rows)]
+
+
+def choose_subsamples(runner: Runner, total: int, sites: int, asked: int | None) -> Subsamples:
+    """`asked` samples for each; by default, fewer for the experiments on a large model."""
+    in_order = runner.routine.stream
+    layers = np.arange(total)[pick_rows(total, asked or _USUAL_SAMPLES, in_order)].copy()
+    count = asked or _affordable(runner, sites)
+    return Subsamples(layers, layers[pick_rows(len(layers), count, in_order)])
+
+
+def _affordable(runner: Runner, sites: int) -> int:
+    steps = runner.routine.steps
+    work = sum(runner.session.machine.work) * steps * min(sites, MOST_EXPERIMENTS)
+    values = sum(math.prod(slot.shape) for slot in runner.plan.main.outputs) * steps
+    return max(_LEAST_SAMPLES, min(int(_EXPERIMENT_WORK / max(1, work)), _KEPT_VALUES // values))
