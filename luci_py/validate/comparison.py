@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from luci_py.errors import InputError, UnsupportedError
+from luci_py.errors import InputError, InvokeError, UnsupportedError
 from luci_py.formats import ModelSource
 from luci_py.graph import Array, Graph
 from luci_py.limits import DEFAULT_LIMITS, Limits
 from luci_py.validate.differences import Difference, Recorder, unequal
-from luci_py.validate.dumps import Dumped, read_dump
+from luci_py.validate.dumps import Dumped, TensorNames, read_dump
 from luci_py.validate.firmware_slips import Cause, Conduct
 from luci_py.validate.runner import Routine
 from luci_py.validate.samples import load_samples
@@ -83,13 +83,9 @@ def compare(
     job = _Job(recorder, conduct, max(1, _CHUNK_BYTES // max(plan.arena_bytes, 1)), progress)
     if against is not None:
         return job.with_arithmetic(against)
-    dumped = read_dump(dump, graph, tensor, len(recorder.samples), limits)
-    for index in dumped:
-        if (0, index) not in plan.kept or index not in (*recorder.producers, *graph.main.outputs):
-            raise InputError(
-                f"{graph.origin}: expected an input or an operator's output, but tensor {index} "
-                "is neither"
-            )
+    known = (*recorder.producers, *graph.main.outputs)
+    names = TensorNames(graph, {index for index in known if (0, index) in plan.kept})
+    dumped = read_dump(dump, names, tensor, len(recorder.samples), limits)
     return job.with_dump(dumped, has_state=bool(plan.states))
 
 
@@ -156,7 +152,7 @@ class _Job:
         if first is None:
             return tally.result(sides, None, None)
         has_lstm = any(op.kind == LSTM for op in recorder.graph.main.operators)
-        for conduct in self.conduct.alternatives(has_state, has_lstm):
+        for conduct in self.conduct.alternatives(recorder.samples.tensors, has_state, has_lstm):
             if self._reproduces(dump, conduct):
                 # The desktop can now stand in for the device, and show what the dump does not.
                 runs = (recorder.record(c, count, self.length) for c in (self.conduct, conduct))
@@ -183,7 +179,7 @@ class _Job:
         try:
             parts = self._against(dump, conduct, min(_TRIAL_LENGTH, self.length))
             return not any(differs.any() for _, differs, *_ in parts)
-        except UnsupportedError:
+        except (UnsupportedError, InvokeError):
             return False
 
     def _report(self, start: int, count: int) -> None:

@@ -80,7 +80,7 @@ class Recorder:
         slots = [*(runner.plan.traces[n] for n in lstms), *(kept[0, i] for i in indices)]
         for start in range(0, count, length):
             chunk = self.samples.take(slice(start, min(start + length, count)))
-            arrays = iter(runner.run(conduct.prepare(chunk.real(), chunk.tensors), slots))
+            arrays = iter(runner.run(conduct.prepare(chunk), slots))
             records = {op.outputs[0]: by_time(next(arrays), op) for op in lstms.values()}
             tensors = {i: next(arrays).reshape(len(chunk), -1) for i in indices}
             yield Recording(start, tensors, records)

@@ -6,7 +6,7 @@ import io
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from luci_py.errors import InputError
 from luci_py.formats import data_files
 from luci_py.graph import Array, Graph, Tensor
 from luci_py.limits import Limits
+from luci_py.runtime.arrays import real_values
 from luci_py.validate.grids import grid_of
 
 _HOOK = re.compile(r"\bluci op=-?\d+ tensor=(\d{1,9})\b(?: at=(\d{1,12}))?(.*)")
@@ -25,6 +26,7 @@ _NUMBER = re.compile(
     r"[-+]?(0x[\da-f]{1,16}|(\d{1,40}(\.\d{0,60})?|\.\d{1,60})(e[-+]?\d{1,3})?|nan|inf)", re.I
 )
 _TEXT_OVERHEAD = 24
+"""Bytes of memory for each byte of a log that is parsed."""
 _FLOAT_TOLERANCE = 1e-4
 
 
@@ -49,37 +51,55 @@ class Dumped(NamedTuple):
 
     def comparable(self, raw: Array, tensor: Tensor) -> Array:
         """`raw` in the form that the device printed."""
-        if self.is_real and tensor.scale:
-            return np.asarray((raw.astype(np.float64) - tensor.zero_point) * tensor.scale)
+        if self.is_real:
+            return real_values(raw.reshape(len(raw), *tensor.shape), tensor).reshape(raw.shape)
         return raw
 
 
-def find_tensor(graph: Graph, key: int | str) -> int:
-    """The index of a tensor given as an index, a name, "outN", "inN" or "tensorN"."""
-    main = graph.main
-    keys: dict[str, int] = {t.name: index for index, t in enumerate(main.tensors)}
-    for prefix, indices in (("in", main.inputs), ("out", main.outputs)):
-        keys.update({f"{prefix}{n}": index for n, index in enumerate(indices)})
-    keys.update({f"{p}{n}": n for n in range(len(main.tensors)) for p in ("", "tensor")})
-    if str(key) not in keys:
-        raise InputError(
-            f"expected a tensor of {graph.origin} (an index below {len(main.tensors)}, a name, "
-            f"out0, out1, ...), but got {str(key)[:80]!r}"
-        )
-    return keys[str(key)]
+class TensorNames:
+    """What a dump may call a tensor: its index, its name, "outN", "inN" or "tensorN"."""
+
+    def __init__(self, graph: Graph, recorded: Container[int]) -> None:
+        main = graph.main
+        self.tensors, self._origin, self._recorded = main.tensors, graph.origin, recorded
+        self._indices = {tensor.name: index for index, tensor in enumerate(main.tensors)}
+        every = range(len(main.tensors))
+        for prefix, indices in (
+            ("in", main.inputs),
+            ("out", main.outputs),
+            ("tensor", every),
+            ("", every),
+        ):
+            self._indices.update({f"{prefix}{n}": index for n, index in enumerate(indices)})
+
+    def index(self, key: int | str) -> int:
+        """Refuses a tensor that a run does not record."""
+        if (index := self._indices.get(str(key))) is None:
+            raise InputError(
+                f"expected a tensor of {self._origin} (an index below {len(self.tensors)}, a name, "
+                f"out0, out1, ...), but got {str(key)[:80]!r}"
+            )
+        if index not in self._recorded:
+            raise InputError(
+                f"expected an input or an operator's output, but tensor {index} of {self._origin} "
+                "is neither"
+            )
+        return index
 
 
 def read_dump(
-    source: Any, graph: Graph, tensor: int | str | None, samples: int, limits: Limits
+    source: Any, names: TensorNames, tensor: int | str | None, samples: int, limits: Limits
 ) -> dict[int, Dumped]:
     """By tensor index. `tensor` is the one meant where the dump does not say."""
-    index = find_tensor(graph, "out0" if tensor is None else tensor)
+    index = names.index("out0" if tensor is None else tensor)
+    if not names.tensors[index].size:
+        raise InputError(f"expected a tensor with values, but tensor {index} is empty")
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the dump"
     try:
         if isinstance(source, str | os.PathLike):
-            dump = _read_file(Path(source), graph, index, samples, data_files.Budget(limits))
+            dump = _read_file(Path(source), names, index, samples, data_files.Budget(limits))
         else:
-            dump = _from_arrays(source if isinstance(source, Mapping) else {index: source}, graph)
+            dump = _from_arrays(source if isinstance(source, Mapping) else {index: source}, names)
         if (count := max(len(d.values) for d in dump.values())) > samples:
             raise InputError(f"expected at most the data's {samples} samples, but it holds {count}")
     except (InputError, ValueError) as error:
@@ -90,33 +110,33 @@ def read_dump(
 
 
 def _read_file(
-    path: Path, graph: Graph, index: int, samples: int, budget: data_files.Budget
+    path: Path, names: TensorNames, index: int, samples: int, budget: data_files.Budget
 ) -> dict[int, Dumped]:
     with path.open("rb") as file:
         data = budget.read(file)
-    tensor = graph.main.tensors[index]
+    tensor = names.tensors[index]
     if data.startswith(b"\x93NUMPY"):
         return _from_arrays(
-            {index: data_files.read_npy(io.BytesIO(data), len(data), budget)}, graph
+            {index: data_files.read_npy(io.BytesIO(data), len(data), budget)}, names
         )
     if data.startswith(b"PK\x03\x04"):
-        return _from_arrays(data_files.Archive(io.BytesIO(data), budget), graph)
+        return _from_arrays(data_files.Archive(io.BytesIO(data), budget), names)
     if path.suffix.lower() in data_files.RAW_SUFFIXES:
         if len(data) % tensor.itemsize:
             raise InputError(f"expected {tensor.dtype} values, but it has {len(data)} bytes")
-        return _from_arrays({index: np.frombuffer(data, tensor.dtype)}, graph)
+        return _from_arrays({index: np.frombuffer(data, tensor.dtype)}, names)
     budget.spend(_TEXT_OVERHEAD * len(data))
     lines = _COLOUR.sub("", data.decode("utf-8-sig", errors="replace")).splitlines()
     if hooked := [match for line in lines if (match := _HOOK.search(line))]:
-        return _from_hook(hooked, graph)
+        return _from_hook(hooked, names)
     return {index: _from_words(_pasted(lines, tensor, samples), tensor)}
 
 
-def _from_arrays(arrays: Mapping[Any, Any], graph: Graph) -> dict[int, Dumped]:
-    indices = {key: find_tensor(graph, key) for key in arrays}
+def _from_arrays(arrays: Mapping[Any, Any], names: TensorNames) -> dict[int, Dumped]:
+    indices = {key: names.index(key) for key in arrays}
     if not indices:
         raise InputError("it holds no arrays")
-    return {i: _fit(np.asarray(arrays[key]), graph.main.tensors[i]) for key, i in indices.items()}
+    return {i: _fit(np.asarray(arrays[key]), names.tensors[i]) for key, i in indices.items()}
 
 
 def _fit(values: Array, tensor: Tensor, precision: float = 0.0) -> Dumped:
@@ -153,12 +173,12 @@ def _from_words(words: list[str], tensor: Tensor) -> Dumped:
     return _fit(np.array([*map(float, words)]), tensor, precision)
 
 
-def _from_hook(lines: list[re.Match[str]], graph: Graph) -> dict[int, Dumped]:
+def _from_hook(lines: list[re.Match[str]], names: TensorNames) -> dict[int, Dumped]:
     """An export's trace. A line says where in its tensor it starts, so a lost one is noticed."""
     found: dict[int, list[str]] = defaultdict(list)
     for line in lines:
-        index, start = find_tensor(graph, line[1]), int(line[2] or 0)
-        size, words = graph.main.tensors[index].size, found[index]
+        index, start = names.index(line[1]), int(line[2] or 0)
+        size, words = names.tensors[index].size, found[index]
         if size and start != len(words) % size:
             raise InputError(
                 f"expected tensor {index} to go on at value {len(words) % size} of {size}, but got "
@@ -167,7 +187,7 @@ def _from_hook(lines: list[re.Match[str]], graph: Graph) -> dict[int, Dumped]:
         words += line[3].split()
     dump = {}
     for index, words in found.items():
-        tensor = graph.main.tensors[index]
+        tensor = names.tensors[index]
         # The log may stop in the middle of a tensor.
         if whole := words[: len(words) - len(words) % max(tensor.size, 1)]:
             dump[index] = _from_words(whole, tensor)
@@ -176,20 +196,24 @@ def _from_hook(lines: list[re.Match[str]], graph: Graph) -> dict[int, Dumped]:
     return dump
 
 
-def _pasted(lines: list[str], tensor: Tensor, samples: int) -> list[str]:
-    """A log has other numbers too, so lines are grouped by the words before their numbers."""
-    groups: dict[str, list[list[str]]] = defaultdict(list)
-    in_order = []
+def _labelled_rows(lines: list[str]) -> Iterator[tuple[str, list[str]]]:
+    """For each line that ends in numbers: the letters before them, and the numbers."""
     for line in lines:
         cut = max(map(line.rfind, ":=>")) + 1
         words = [*filter(None, _SEPARATORS.split(line[cut:]))]
-        start = next(
-            (n for n in range(len(words), 0, -1) if not _NUMBER.fullmatch(words[n - 1])), 0
-        )
+        start = len(words)
+        while start and _NUMBER.fullmatch(words[start - 1]):
+            start -= 1
         if words[start:]:
-            label = re.sub(r"[\W\d]", "", line[:cut] + "".join(words[:start]))
-            groups[label].append(words[start:])
-            in_order.append((label, words[start:]))
+            yield re.sub(r"[\W\d]", "", line[:cut] + "".join(words[:start])), words[start:]
+
+
+def _pasted(lines: list[str], tensor: Tensor, samples: int) -> list[str]:
+    """A log has other numbers too, so lines are grouped by the words before their numbers."""
+    in_order = [*_labelled_rows(lines)]
+    groups: dict[str, list[list[str]]] = defaultdict(list)
+    for label, words in in_order:
+        groups[label].append(words)
     candidates = [[word for row in rows for word in row] for rows in groups.values()]
     candidates += [
         [w for row in rows if len(row) == tensor.size for w in row] for rows in groups.values()

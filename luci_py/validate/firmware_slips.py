@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +10,12 @@ import numpy as np
 
 from luci_py.graph import Array, Tensor
 from luci_py.plan.settings import ARITHMETICS
+from luci_py.validate.grids import grid_of
+from luci_py.validate.samples import Samples
+
+
+def _can_slip(tensor: Tensor) -> bool:
+    return grid_of(tensor) is not None and tensor.itemsize <= 2
 
 
 def _steps(x: Array, t: Tensor) -> Array:
@@ -75,34 +81,36 @@ class Conduct(NamedTuple):
     stream: bool
     input_slip: str | None = None
 
-    def prepare(self, inputs: list[Array], tensors: list[Tensor]) -> list[Array]:
-        """The real `inputs` as this conduct would hand them to the model."""
+    def prepare(self, samples: Samples) -> list[Array]:
+        """The inputs as this conduct would hand them to the model."""
         if self.input_slip is None:
-            return inputs
+            return samples.arrays
+        slip, inputs = _INPUT_SLIPS[self.input_slip], (samples.arrays, samples.real())
         with np.errstate(over="ignore"):
             return [
-                _INPUT_SLIPS[self.input_slip](x, t) if t.scale and x.dtype.kind == "f" else x
-                for x, t in zip(inputs, tensors, strict=True)
+                slip(real, tensor) if _can_slip(tensor) else given
+                for given, real, tensor in zip(*inputs, samples.tensors, strict=True)
             ]
 
-    def alternatives(self, has_state: bool, has_lstm: bool) -> Iterator[Conduct]:
+    def alternatives(self, inputs: list[Tensor], has_state: bool, has_lstm: bool) -> list[Conduct]:
         """The other conducts, those with the fewest departures from this one first."""
+        slips = [*_INPUT_SLIPS] if any(map(_can_slip, inputs)) else []
         others = [
             Conduct(arithmetic, stream, slip)
-            for slip in (None, *_INPUT_SLIPS)
+            for slip in (None, *slips)
             for arithmetic in (ARITHMETICS if has_lstm else [self.arithmetic])
             for stream in ((False, True) if has_state else [self.stream])
         ]
         others.remove(self)
         # A missing reset is commoner than another arithmetic that happens to have its effect.
         others.sort(key=lambda other: other.arithmetic != self.arithmetic)
-        return iter(sorted(others, key=lambda o: sum(a != b for a, b in zip(o, self, strict=True))))
+        return sorted(others, key=lambda o: sum(a != b for a, b in zip(o, self, strict=True)))
 
     def cause(self, expected: Conduct, tensors: list[Tensor]) -> Cause:
         """What it means that a device behaves like this, and not as `expected`."""
         parts = []
         if self.input_slip:
-            t = next(t for t in tensors if t.scale)
+            t = next(filter(_can_slip, tensors))
             bounds = np.iinfo(t.dtype)
             formula = f"round(x / {t.scale:.9g}) + ({t.zero_point})"
             fix = f"Fill the input with {formula}, clamped to [{bounds.min}, {bounds.max}]."

@@ -10,7 +10,7 @@ from luci_py.formats import read_model, serialize
 from luci_py.validate import compare
 from tests.support.corpus import each_case
 from tests.support.oracles import run_litert, run_tflm
-from tests.validate.networks import FLOAT, HEALTHY, SICK, TEST
+from tests.validate.networks import FLOAT, HEALTHY, SICK, TEST, per_channel_input
 
 with np.load(TEST) as archive:
     X = archive["x"][:12, None]
@@ -113,6 +113,13 @@ def test_two_arithmetics_differ_where_their_recordings_do(case):
     assert result.largest_difference == gaps.max()
 
 
+def test_an_input_with_a_scale_for_each_channel():
+    content, raw = per_channel_input()
+    real = raw / [2, 4, 8]
+    assert compare(content, raw, dump={"in0": real, "out0": real}).same
+    assert compare(content, raw, dump=real + 1).cause.kind == "unknown"
+
+
 def hook_log(tensors, form="{}"):
     return [
         f"[{sample}.5] luci op=0 tensor={index} at={at} {joined(row[at : at + 32], form, ' ')}"
@@ -155,6 +162,7 @@ def test_the_trace_of_an_export_gives_the_operator_and_time_step(tmp_path):
         ({"dump": np.zeros((13, 4))}, "12 samples, but it holds 13"),
         ({"dump": np.zeros(4), "tensor": "z"}, "expected a tensor"),
         ({"dump": np.zeros(72), "tensor": MAIN.operators[0].inputs[1]}, "is neither"),
+        ({"dump": b"1 2", "tensor": MAIN.operators[0].intermediates[0]}, "is neither"),
         ({"dump": "absent.log"}, "cannot read"),
         ({"dump": b"hello"}, "expected 4 numbers"),
         ({"dump": b"a: 1 2 3 4\nb: 5 6 7 8"}, "several kinds of line"),
@@ -165,6 +173,6 @@ def test_the_trace_of_an_export_gives_the_operator_and_time_step(tmp_path):
 def test_bad_input(tmp_path, options, message):
     if isinstance(options.get("dump"), bytes):
         (tmp_path / "log").write_bytes(options["dump"])
-        options = {"dump": tmp_path / "log"}
+        options = {**options, "dump": tmp_path / "log"}
     with pytest.raises(InputError, match=message):
         compare(HEALTHY, X, **options)
