@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,7 @@ from luci_py.formats import ModelSource, read_model
 from luci_py.graph import Array, Graph, Operator, Subgraph
 from luci_py.limits import DEFAULT_LIMITS, Limits
 from luci_py.ops import lstm_operands as operand
-from luci_py.plan.plan import Plan
+from luci_py.plan.plan import Plan, Slot
 from luci_py.runtime.arrays import real_values
 from luci_py.validate.runner import Routine, Runner
 from luci_py.validate.samples import load_samples
@@ -126,13 +127,14 @@ def trace(
         if subgraph == 0 and (main.tensors[index].data is None or main.tensors[index].is_variable)
     }
     if tensors is not None:
+        tensors = [tensors] if isinstance(tensors, str) else tensors
         known = {key for index, slot in slots.items() for key in (index, slot.name)}
         if missing := [key for key in tensors if key not in known]:
             raise InputError(f"{graph.origin}: it computes no tensor {missing[0]!r}")
         slots = {i: slot for i, slot in slots.items() if i in tensors or slot.name in tensors}
     lstms = traced_lstms(main, runner.plan)
     capture = [*slots.values(), *(runner.plan.traces[n] for n in lstms)]
-    needed = len(samples) * sum(slot.nbytes for slot in capture)
+    needed = len(samples) * sum(map(_raw_and_real_bytes, capture))
     limits.check("data_bytes", needed, f"a trace of {len(samples):,} samples")
     arrays = runner.run(samples.arrays, capture)
     kept = {
@@ -148,6 +150,10 @@ def trace(
             for (n, op), records in zip(lstms.items(), arrays[len(slots) :], strict=True)
         },
     )
+
+
+def _raw_and_real_bytes(slot: Slot) -> int:
+    return slot.nbytes + (0 if slot.dtype == "float32" else 4 * math.prod(slot.shape))
 
 
 def _lstm_trace(raw: Array, main: Subgraph, lstm: Operator) -> LstmTrace:
