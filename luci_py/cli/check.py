@@ -46,11 +46,15 @@ def _print(result: Compatibility) -> None:
         say()
         say(f"{first.severity}: {_places(problems)}: {first.message}", fg=_COLOURS[first.severity])
         say(f"  Fix: {first.fix}")
-    for lines in (result.resolver, [line for note in result.notes for line in note.split("\n")]):
-        if lines:
-            say()
-        for line in lines:
-            say(line)
+    if result.resolver:
+        say()
+    for line in result.resolver:
+        say(line)
+    for note in result.notes:
+        say()
+        # Indented, so that a line break in a name cannot start a line of its own.
+        for number, line in enumerate(note.split("\n")):
+            say(f"  {line}" if number else line)
 
 
 def _places(problems: list[Problem]) -> str:

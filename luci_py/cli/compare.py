@@ -19,11 +19,11 @@ from luci_py.validate import compare
     "--data",
     required=True,
     multiple=True,
-    type=click.Path(),
+    type=common.PATH,
     help="The samples; give it again for each further input.",
 )
 @click.option("--against", type=click.Choice(ARITHMETICS), help="The other arithmetic.")
-@click.option("--dump", type=click.Path(), help="What a device gave: .npy, .npz, .bin or a log.")
+@click.option("--dump", type=common.PATH, help="What a device gave: .npy, .npz, .bin or a log.")
 @click.option("--tensor", help="The index or name of the dumped tensor.  [default: the output]")
 @common.stream_option
 @common.values_option

@@ -16,6 +16,7 @@ from luci_py.validate.page import require_jinja
 from luci_py.validate.wording import sentence, share, span, worst_step
 
 _SHOWN_ROWS = 12
+_SHOWN_EXPERIMENTS = 5
 
 
 def _parse_feedback(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> Any:
@@ -27,15 +28,15 @@ def _parse_feedback(_: click.Context, __: click.Parameter, given: tuple[str, ...
 
 @click.command("validate")
 @common.model_argument
-@click.option("--float", "twin", type=click.Path(), help="The float model that it was made from.")
+@click.option("--float", "twin", type=common.PATH, help="The float model that it was made from.")
 @click.option(
     "--data",
     required=True,
     multiple=True,
-    type=click.Path(),
+    type=common.PATH,
     help="Samples and labels; give it again for each further input.",
 )
-@click.option("--html", type=click.Path(), help="Write the report as one page.")
+@click.option("--html", type=common.PATH, help="Write the report as one page.")
 @common.stream_option
 @click.option("--steps", type=click.IntRange(1), default=1, help="Invokes in each sample.")
 @click.option(
@@ -122,14 +123,15 @@ def print_report(report: Report, verbose: bool = False) -> None:
         paragraph(finding.message, "   ")
         paragraph(f"Fix: {finding.fix}", "   ")
     if verbose or not report.passed:
-        _print_errors(report, None if verbose else _SHOWN_ROWS)
+        _print_errors(report, verbose)
     for note in report.notes:
         common.say()
         paragraph(f"Note: {note}")
 
 
-def _print_errors(report: Report, most: int | None) -> None:
-    worst = sorted(report.operators, key=lambda row: row.sqnr_db)[:most]
+def _print_errors(report: Report, verbose: bool) -> None:
+    most = None if verbose else _SHOWN_ROWS
+    worst = set(sorted(report.operators, key=lambda row: row.sqnr_db)[:most])
     common.print_table(
         f"Operators, over {report.subsamples['layers']:,} samples"
         + (f" (the worst {most}; -v shows all)" if len(worst) < len(report.operators) else ""),
@@ -167,5 +169,8 @@ def _print_errors(report: Report, most: int | None) -> None:
         common.print_table(
             f"One quantization at a time, over {report.subsamples['experiments']:,} samples",
             ["put into the float model", ">output SQNR dB"],
-            [(e.what, f"{e.sqnr_db:.1f}") for e in report.experiments[: most and 5]],
+            [
+                (e.what, f"{e.sqnr_db:.1f}")
+                for e in report.experiments[: None if verbose else _SHOWN_EXPERIMENTS]
+            ],
         )

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from urllib.parse import unquote
 
 import numpy as np
@@ -12,7 +13,7 @@ from click.testing import CliRunner
 
 from luci_py import ToolError
 from luci_py.cli import main
-from luci_py.formats import read_model
+from luci_py.formats import read_model, write_model
 from luci_py.validate import validate
 from tests.validate import networks as nets
 from tests.validate.networks import FLOAT, HEALTHY, SICK, TEST
@@ -52,12 +53,40 @@ def test_compare_exits_by_its_result(tmp_path):
     assert (result["verdict"], result["first"]["op_index"]) == ("fail", 3)
 
 
+@pytest.mark.parametrize("command", ["validate", "check", "compare"])
+def test_names_and_paths_stay_text(tmp_path, command):
+    name = "\x1b[2J[red]\nPASS: \u202e<b>"
+    graph = read_model(SICK)
+    for tensor in graph.main.tensors:
+        tensor.name = name
+    if command == "check":
+        graph.main.operators[1] = replace(
+            graph.main.operators[1], kind=name, is_custom=True, options={}
+        )
+    path = tmp_path / ("odd.tflite" if os.name == "nt" else name)
+    write_model(graph, path)
+    np.save(tmp_path / "dump.npy", np.zeros(4, "int8"))
+    options = {
+        "validate": ["--data", TEST, "--diagnosis-samples", 4, "-v", "--html", tmp_path / "page"],
+        "check": [],
+        "compare": ["--data", TEST, "--dump", tmp_path / "dump.npy", "--tensor", "out0"],
+    }[command]
+    run = CliRunner().invoke(main, [*map(str, [command, path, *options])], color=True)
+    assert run.exit_code == 1
+    assert not re.search(r"\x1b\[2J|\u202e|^PASS", run.output, re.M)
+    assert json.loads(luci(command, path, *options, "--json").output)["verdict"] == "fail"
+    assert command != "validate" or "<b>" not in re.sub(
+        "<b>Fix", "", (tmp_path / "page").read_text("utf-8")
+    )
+
+
 @pytest.mark.parametrize(
     "arguments",
     [
         ("validate", SICK, "--data", TEST, "--html", TEST),
         ("validate", SICK, "--data", TEST, "--feedback", "1"),
         ("validate", SICK, "--data", TEST, "--float", HEALTHY),
+        ("validate", SICK, "--data", TEST, "--html", ""),
         ("compare", SICK, "--data", TEST),
     ],
 )
