@@ -22,6 +22,7 @@ from luci_py.quantize import repair
 )
 @click.option("--allow-16x8", is_flag=True, help="Use int16 activations inside, if int8 fails.")
 @shared_options
+@common.values_option
 def command(**options: Any) -> None:
     """Mend what `luci validate` finds in the quantized MODEL."""
     run(repair, **options)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from numbers import Integral
+
 import numpy as np
 
 from luci_py.errors import InputError
@@ -36,7 +38,7 @@ def constant_input_notes(samples: Samples) -> list[str]:
 
 def split(samples: Samples, seed: int, in_order: bool) -> tuple[Samples, Samples]:
     """Samples to fit on, and the quarter of them that is held out; the last ones if `in_order`."""
-    if not (isinstance(seed, int) and seed >= 0):
+    if not (isinstance(seed, Integral) and seed >= 0):
         raise InputError(f"expected seed to be a whole number from 0 up, but got {seed!r}")
     count = len(samples)
     rows = np.arange(count) if in_order else np.random.default_rng(seed).permutation(count)

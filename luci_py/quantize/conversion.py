@@ -18,6 +18,7 @@ from luci_py.validate.shadow import LSTM
 
 _INT16_HEADROOM = 2.0
 """It costs one of 16 bits, and spares data beyond the samples from clipping."""
+_LARGEST_CONSTANT = 1e30
 _UNSET = Quantization.of(1.0)
 
 
@@ -29,8 +30,11 @@ def require_integer_forms(graph: Graph) -> None:
         if problem := _problem(main, op):
             raise UnsupportedError(f"{where} {problem}")
         for tensor in (main.tensors[i] for i in _floats(main, op.inputs)):
-            if tensor.data is not None and not (abs(tensor.data) < 1e30).all():
-                raise ModelError(f"{where} has a NaN or an infinity in {tensor.name[:80]!r}")
+            if tensor.data is not None and not (abs(tensor.data) < _LARGEST_CONSTANT).all():
+                raise ModelError(
+                    f"{where} has a NaN, an infinity or a value past {_LARGEST_CONSTANT:g} in "
+                    f"{tensor.name[:80]!r}, which no range can hold"
+                )
 
 
 def _problem(main: Subgraph, op: Operator) -> str | None:
@@ -61,17 +65,22 @@ def _floats(main: Subgraph, indices: Iterable[int]) -> list[int]:
 
 
 def first_draft(
-    source: Graph, survey: Survey, dtype: str, ties: Iterable[tuple[int, int]] = ()
+    source: Graph,
+    survey: Survey,
+    dtype: str,
+    ties: Iterable[tuple[int, int]] = (),
+    tail: float = 0.0,
 ) -> Draft:
-    """`source` is resolved, and `dtype` is that of the activations."""
+    """`source` is resolved, and `dtype` is that of the activations. `tail` is as in `Survey`."""
     graph, survey = source.copy(), replace(survey, values={**survey.values})
+    graph.origin = f"the integer form of {source.origin}"
     main = graph.main
     _Typing(source.main, main, survey, dtype).run()
     ideal = {i: t.data for i, t in enumerate(main.tensors) if t.data is not None}
     draft = Draft.of(graph, survey, ideal, ties)
     for group in draft.free_groups:
         room = _INT16_HEADROOM if main.tensors[group.members[0]].dtype == "int16" else 1.0
-        low, high = survey.range(group.members)
+        low, high = survey.range(group.members, tail)
         draft.set_range(group, room * low, room * high)
     for op in main.operators:
         output = op.outputs[0] if op.outputs else ABSENT

@@ -7,36 +7,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from luci_py.formats import serialize
-from luci_py.graph import ABSENT, Graph
+from luci_py.graph import Graph
+from luci_py.recognize.pruning import compact
 
 _STALE_METADATA = ("OfflineMemoryAllocation", "COMPRESSION_METADATA", "CONVERSION_METADATA")
 """These describe tensors or types that are no longer the model's."""
 
 
 def pruned(graph: Graph) -> Graph:
-    """A copy without unused tensors or loop bodies, and with static shapes."""
+    """A copy without unused tensors or subgraphs, and with static shapes."""
     graph = graph.copy()
-    main = graph.main
-    lists = [main.inputs, main.outputs]
-    for op in main.operators:
-        op.intermediates = [*op.intermediates]
-        lists += [op.inputs, op.outputs, op.intermediates]
-    used = dict.fromkeys(i for indices in lists for i in indices if i != ABSENT)
-    number = {old: new for new, old in enumerate(used)}
-    main.tensors = [replace(main.tensors[i], shape_signature=None) for i in used]
-    for indices in lists:
-        indices[:] = [number.get(i, ABSENT) for i in indices]
-    graph.signatures = [
-        replace(
-            signature,
-            inputs={name: number[i] for name, i in signature.inputs.items() if i in number},
-            outputs={name: number[i] for name, i in signature.outputs.items() if i in number},
-        )
-        for signature in graph.signatures
-        if signature.subgraph == 0
-    ]
-    if not any(key.endswith("subgraph_index") for op in main.operators for key in op.options):
-        graph.subgraphs = [main]
+    graph.signatures = [signature for signature in graph.signatures if signature.subgraph == 0]
+    compact(graph)
+    for tensor in graph.main.tensors:
+        tensor.shape_signature = None
     return graph
 
 

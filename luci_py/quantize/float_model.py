@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from luci_py.errors import InputError
+from luci_py.errors import InputError, UnsupportedError
 from luci_py.graph import ABSENT, Graph
 from luci_py.limits import Limits
 from luci_py.ops import gru_operands as gru
@@ -12,7 +12,7 @@ from luci_py.quantize import job
 from luci_py.quantize.conversion import first_draft, require_integer_forms
 from luci_py.quantize.draft import Draft
 from luci_py.quantize.finishing import pruned
-from luci_py.quantize.gru_steps import expand_grus
+from luci_py.quantize.gru_steps import expand_grus, require_expandable
 from luci_py.quantize.survey import take_survey
 from luci_py.quantize.tuning import Search, search_judge
 from luci_py.quantize.unrolling import unroll_loops
@@ -21,8 +21,10 @@ from luci_py.validate.runner import Routine
 from luci_py.validate.samples import Samples
 from luci_py.validate.scoring import Task
 from luci_py.validate.shadow import LSTM, is_quantized
-from luci_py.validate.wording import sentence
+from luci_py.validate.wording import sentence, span
 
+_FIRST_TAILS = (0.0, 1e-3, 1e-2)
+"""One wild value can ask for a multiplier that no kernel takes."""
 _KEEPS_STATE = (
     "A fused {kind} keeps its state from one invoke to the next, where the float model began each "
     "from zeros. Reset before each sample: MicroInterpreter::Reset() in TFLite Micro, "
@@ -39,41 +41,59 @@ class FloatModel:
     """The outputs of the fused layers that stand for loops which began each invoke from zeros."""
     unfused: list[str]
     """Why each of the other loops was not recognised."""
+    fused_gru: bool
+    """Whether its GRUs stay luci-py's own operator."""
 
     @classmethod
-    def of(cls, resolved: Graph, limits: Limits) -> FloatModel:
+    def of(cls, resolved: Graph, limits: Limits, fused_gru: bool) -> FloatModel:
         """Refuses a graph that cannot be quantized."""
         _require_float(resolved)
         fusion = fuse_resolved(resolved, limits)
         graph = unroll_loops(fusion.graph, limits)
         require_integer_forms(graph)
-        loops = {layer.op_index for layer in fusion.layers if not layer.was_stateful}
+        if not fused_gru:
+            require_expandable(graph, limits)
+        layers = (layer for layer in fusion.layers if layer.subgraph == 0)
+        loops = {layer.op_index for layer in layers if not layer.was_stateful}
         fused = (op for op in graph.main.operators if op.kind in (LSTM, gru.KIND))
         forgetful = frozenset(op.outputs[0] for op in fused if op.sources[0] in loops)
-        return cls(graph, forgetful, fusion.notes)
+        return cls(graph, forgetful, fusion.notes, fused_gru)
 
     def search(self, dtype: str, samples: Samples, task: Task, routine: Routine) -> Search:
-        """One that starts from ranges that hold all the samples."""
+        """One that starts from ranges that hold all the samples, or as many as kernels allow."""
         survey = take_survey(self.graph, samples, routine)
-        draft = first_draft(self.graph, survey, dtype, job.fed_back(self.graph, routine))
-        return Search(draft, search_judge(self.graph, samples, task, routine))
+        judge = search_judge(self.graph, samples, task, routine)
+        ties = job.fed_back(self.graph, routine)
+        for tail in _FIRST_TAILS:
+            try:
+                return Search(first_draft(self.graph, survey, dtype, ties, tail), judge)
+            except UnsupportedError as error:
+                refusal = error
+        raise UnsupportedError(
+            f"{refusal}\nIts ranges come from data that spans "
+            f"{span(survey.range(self.graph.main.inputs))}; check that it is scaled as in training."
+        )
 
-    def finish(self, draft: Draft, fused_gru: bool) -> Graph:
+    def finish(self, draft: Draft) -> Graph:
         """The graph of the file."""
-        return pruned(draft.graph if fused_gru else expand_grus(draft.graph, self.forgetful))
+        return pruned(draft.graph if self.fused_gru else expand_grus(draft.graph, self.forgetful))
 
-    def notes(self, dtype: str, fused_gru: bool) -> list[str]:
+    def notes(self, dtype: str) -> list[str]:
         """What the firmware has to know."""
         operators = self.graph.main.operators
         kinds = {op.kind for op in operators}
         changed = {op.kind for op in operators if not self.forgetful.isdisjoint(op.outputs)}
         notes = [f"{sentence(why)}. Its steps are quantized one by one." for why in self.unfused]
-        notes += [_KEEPS_STATE.format(kind="LSTM")] * (LSTM in changed)
-        if fused_gru and gru.KIND in kinds:
-            notes += [_KEEPS_STATE.format(kind="GRU")] * (gru.KIND in changed)
+        if LSTM in changed:
+            notes.append(_KEEPS_STATE.format(kind="LSTM"))
+        if self.fused_gru and gru.KIND in changed:
+            notes.append(_KEEPS_STATE.format(kind="GRU"))
+        if self.fused_gru and gru.KIND in kinds:
             notes.append(f"Only luci-py and its exports run the operator {gru.KIND}.")
         if dtype == "int16" and LSTM in kinds:
             notes.append("TFLite Micro runs a 16x8 LSTM, but LiteRT does not.")
+        if others := [s.key[:80] for s in self.graph.signatures if s.subgraph != 0]:
+            notes.append(f"Only the main subgraph is kept, so the signatures {others} are gone.")
         return notes
 
 

@@ -13,15 +13,37 @@ import numpy as np
 
 from luci_py.errors import UnsupportedError
 from luci_py.graph import ABSENT, Array, Graph, Operator, Quantization, Shape, Subgraph, Tensor
+from luci_py.limits import Limits
 from luci_py.ops import gru_operands as gru
 from luci_py.ops.lstm_operands import GATE_SCALE
 from luci_py.quantize.moves import is_static_move, origins
-from luci_py.quantize.rules import set_version
+from luci_py.quantize.rules import has_attention, set_version
 from luci_py.validate.shadow import add_constant, real_data
 
 _UNIT = gru.STATE_SCALE
 _WIDEST_HALF = 64.0
-_MOST_STEPS = 2000
+_STEP_OPERATORS = 11
+_OTHER_OPERATORS = 12
+"""The most that go around a GRU's steps."""
+
+
+def require_expandable(graph: Graph, limits: Limits) -> None:
+    """Refuse a graph whose GRUs `expand_grus` cannot write out."""
+    count = len(graph.main.operators)
+    for op in graph.main.operators:
+        if has_attention(op):
+            raise UnsupportedError(
+                f"{graph.origin}: a GRU with attention cannot be written as standard operators; "
+                "keep it fused, with --fused-gru"
+            )
+        if op.kind == gru.KIND:
+            steps = graph.main.tensors[op.outputs[0]].shape[_time_axis(op)]
+            count += _STEP_OPERATORS * steps + _OTHER_OPERATORS
+    limits.check("operators", count, f"{graph.origin}: writing out its steps, without --fused-gru,")
+
+
+def _time_axis(op: Operator) -> int:
+    return int(op.custom_options != gru.TIME_MAJOR)
 
 
 def expand_grus(graph: Graph, forgetful: Collection[int]) -> Graph:
@@ -58,14 +80,9 @@ class _Steps:
     def __init__(self, graph: Graph, op: Operator) -> None:
         self.main, self.op = graph.main, op
         self.x, self.y = self.main.tensors[op.inputs[0]], self.main.tensors[op.outputs[0]]
-        self.time_axis = int(op.custom_options != gru.TIME_MAJOR)
+        self.time_axis = _time_axis(op)
         self.steps, self.batch = self.y.shape[self.time_axis], self.y.shape[1 - self.time_axis]
         self.units = self.y.shape[2]
-        if {*op.inputs[gru.ATTENTION :]} - {ABSENT} or self.steps > _MOST_STEPS:
-            raise UnsupportedError(
-                f"{graph.origin}: a GRU with attention or with more than {_MOST_STEPS} steps "
-                "cannot be written as standard operators; keep it fused, with --fused-gru"
-            )
 
     def tensor(self, shape: Shape, scale: float, data: Array | None = None) -> int:
         name = f"gru/{len(self.main.tensors)}"

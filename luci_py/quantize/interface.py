@@ -26,12 +26,12 @@ def with_interface_of(old: Graph, fresh: Graph, draft: Draft) -> Graph:
                 main.operators[:0] = _conversions(main, path[::-1])
             else:
                 main.operators += _conversions(main, path)
+
+    def renumbered(names: dict[str, int], side: str) -> dict[str, int]:
+        return {name: numbers[side, i] for name, i in names.items() if (side, i) in numbers}
+
     graph.signatures = [
-        replace(
-            s,
-            inputs={name: numbers["inputs", i] for name, i in s.inputs.items()},
-            outputs={name: numbers["outputs", i] for name, i in s.outputs.items()},
-        )
+        replace(s, inputs=renumbered(s.inputs, "inputs"), outputs=renumbered(s.outputs, "outputs"))
         for s in old.signatures
         if s.subgraph == 0
     ]

@@ -6,18 +6,21 @@ import contextlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from luci_py.errors import InputError
 from luci_py.formats import ModelSource, read_model
 from luci_py.formats.atomic import refuse_overwriting, write_atomically
+from luci_py.formats.data import Dataset
 from luci_py.graph import Graph
 from luci_py.limits import Limits
 from luci_py.quantize.training import FineTuning
 from luci_py.validate import Report, validate
 from luci_py.validate.runner import Routine
 from luci_py.validate.samples import Samples, resolve_feedback
+from luci_py.validate.scoring import Task
 from luci_py.validate.validation import Progress
 
 
@@ -44,11 +47,11 @@ def routine_for(
     graph: Graph, stream: bool, steps: int, feedback: Mapping[Any, Any] | None, limits: Limits
 ) -> Routine:
     """Check the options that say how the application drives the model."""
-    if not (isinstance(steps, int) and steps > 0):
+    if not (isinstance(steps, Integral) and steps > 0):
         raise InputError(f"expected steps to be a whole number above 0, but got {steps!r}")
     if feedback and steps == 1 and not stream:
         raise InputError("feedback needs more than one invoke: give --steps or --stream")
-    return Routine(stream, steps, resolve_feedback(graph, feedback or {}), limits=limits)
+    return Routine(stream, int(steps), resolve_feedback(graph, feedback or {}), limits=limits)
 
 
 def training_for(finetune: bool | FineTuning, routine: Routine) -> FineTuning | None:
@@ -59,6 +62,16 @@ def training_for(finetune: bool | FineTuning, routine: Routine) -> FineTuning | 
             "combined with --stream or --steps"
         )
     return finetune if isinstance(finetune, FineTuning) else FineTuning() if finetune else None
+
+
+def require_labels(
+    samples: Samples, task: Task, training: FineTuning | None, max_accuracy_drop: float | None
+) -> None:
+    """Refuse, before the work, options that need labels which the data lacks."""
+    if training and training.targets == "labels" and samples.labels is None:
+        raise InputError("fine-tuning on labels needs labels `y`, but the data has none")
+    if max_accuracy_drop is not None and (samples.labels is None or not task.classes):
+        raise InputError("a threshold on accuracy needs class labels `y`, but the data has none")
 
 
 def fed_back(graph: Graph, routine: Routine) -> list[tuple[int, int]]:
@@ -78,16 +91,12 @@ class Examiner:
 
     def examine(self, model: Graph) -> Report:
         """`validate`, with the job's options."""
-        routine, data = self.routine, {}
-        for n, (array, tensor) in enumerate(
-            zip(self.samples.real(), self.samples.tensors, strict=True)
-        ):
-            data[f"in{n}"] = array if routine.steps > 1 else array.reshape(-1, *tensor.shape)
-        if self.samples.labels is not None:
-            data["y"] = self.samples.labels
+        routine, inputs = self.routine, self.samples.real()
+        if routine.steps == 1:
+            inputs = [array[:, 0] for array in inputs]
         return validate(
             model,
-            data,
+            Dataset(inputs, self.samples.labels),
             self.twin,
             stream=routine.stream,
             steps=routine.steps,

@@ -56,12 +56,13 @@ def quantize(
     Thresholds(**thresholds)
     job.require_new_file(output, model, data)
     original = job.as_graph(model, limits)
-    source = FloatModel.of(open_model(original, Routine(limits=limits)), limits)
+    source = FloatModel.of(open_model(original, Routine(limits=limits)), limits, fused_gru)
     routine = job.routine_for(source.graph, stream, steps, feedback, limits)
     training = job.training_for(finetune, routine)
     fitted = judged = load_samples(data, source.graph, routine, "auto")
     require_usable(fitted, original.origin, LEAST_SAMPLES * (4 if training else 1))
     task = find_task(source.graph, fitted.labels, routine)
+    job.require_labels(fitted, task, training, max_accuracy_drop)
     if training:
         fitted, judged = split(fitted, seed, in_order=False)
 
@@ -69,7 +70,7 @@ def quantize(
     plain, draft = search.measure, search.tune(progress=progress)
     message = "chose ranges and rounding by their error, in place of minimum and maximum"
     changes = [change_between("tuning", message, plain, search.measure)]
-    notes = [*constant_input_notes(fitted), *source.notes(TYPES[types], fused_gru)]
+    notes = [*constant_input_notes(fitted), *source.notes(TYPES[types])]
     if training:
         trained, message = fine_tune(
             draft, source.graph, fitted, task, routine, training, seed, progress
@@ -82,6 +83,6 @@ def quantize(
         else:
             notes.append("Fine-tuning gained nothing on the held-out samples, so it was left out.")
 
-    content = file_content(source.finish(draft, fused_gru), output)
+    content = file_content(source.finish(draft), output)
     report = job.Examiner(original, judged, routine, thresholds, progress).deliver(content, output)
     return Result(content, report, changes, notes)

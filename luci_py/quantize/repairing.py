@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from luci_py.errors import InputError, UnsupportedError
+from luci_py.errors import InputError, LimitError, UnsupportedError
 from luci_py.formats import ModelSource, model_bytes
 from luci_py.graph import Graph
 from luci_py.limits import DEFAULT_LIMITS, Limits
@@ -28,7 +29,7 @@ from luci_py.recognize.fusion import fuse_resolved
 from luci_py.validate import Report
 from luci_py.validate.runner import Routine
 from luci_py.validate.samples import Samples, load_samples
-from luci_py.validate.scoring import find_task
+from luci_py.validate.scoring import Task, find_task
 from luci_py.validate.shadow import is_quantized, make_shadow
 from luci_py.validate.tracing import open_model
 from luci_py.validate.twin import match_twin
@@ -36,6 +37,15 @@ from luci_py.validate.validation import Progress
 
 _MOST_ROUNDS = 4
 """One fault can hide another, so the findings are looked for again after each round."""
+_NO_GAIN = "No change gained on the held-out samples, so the model is as it was."
+_LABELS_OBJECT = (
+    "Changes brought the model nearer to its twin but further from the held-out labels, so it is "
+    "as it was. If the labels may be wrong, leave them out."
+)
+_RAW_DATA = (
+    "The data was taken as already quantized, so clipping of the input can be neither seen nor "
+    "mended. Give real values, as floats or with --values real."
+)
 
 
 def repair(
@@ -54,11 +64,13 @@ def repair(
     seed: int = 0,
     limits: Limits = DEFAULT_LIMITS,
     progress: Progress | None = None,
+    values: str = "auto",
 ) -> Result:
     """Mend the quantized `model`, with the help of its float `twin`.
 
     Changes are fitted on three quarters of `data`, and kept only if they gain on the rest. If none
-    does, the result is the model as it was. The other options are as for `quantize`.
+    does, the result is the model as it was. `values` is as for `validate`, and the other options
+    are as for `quantize`.
     """
     job.require_new_file(output, model, twin, data)
     original, floats = job.as_graph(model, limits), job.as_graph(twin, limits)
@@ -72,14 +84,16 @@ def repair(
         )
     routine = job.routine_for(graph, stream, steps, feedback, limits)
     training = job.training_for(finetune, routine)
-    samples = load_samples(data, graph, routine, "auto")
+    samples = load_samples(data, graph, routine, values)
     require_usable(samples, graph.origin, 4 * LEAST_SAMPLES)
+    task = find_task(graph, samples.labels, routine)
+    job.require_labels(samples, task, training, max_accuracy_drop)
     fitted, held_out = split(samples, seed, in_order=stream)
     thresholds = {"max_accuracy_drop": max_accuracy_drop, "min_sqnr": min_sqnr}
     examiner = job.Examiner(floats, held_out, routine, thresholds, progress)
     before = examiner.examine(graph)
 
-    work = _Repair(graph, examiner, fitted)
+    work = _Repair(graph, examiner, fitted, task)
     work.mend_findings()
     for dtype in dict.fromkeys((work.dtype, "int16" if allow_16x8 else work.dtype)):
         if not work.report().passed:
@@ -95,19 +109,25 @@ def repair(
     report = examiner.deliver(content, output)
     notes = [*interface_notes(graph, repaired), *notes]
     if not changes:
-        notes.append("No change gained on the held-out samples, so the model is as it was.")
-    if not report.passed and not (allow_16x8 and training):
-        notes.append("It still fails. --allow-16x8 and --finetune let repair go further.")
+        notes.append(_LABELS_OBJECT if work.changes else _NO_GAIN)
+    if samples.are_raw:
+        notes.append(_RAW_DATA)
+    untried = {
+        "--allow-16x8": not allow_16x8 and work.dtype != "int16",
+        "--finetune": not training and not stream and steps == 1,
+    }
+    if not report.passed and (flags := [flag for flag, may_help in untried.items() if may_help]):
+        notes.append(f"It still fails. Repair can go further with {' and '.join(flags)}.")
     return Result(content, report, changes, notes, before)
 
 
 class _Repair:
     """Each change is chosen on the fitted samples and then has to gain on the held-out ones."""
 
-    def __init__(self, graph: Graph, examiner: job.Examiner, fitted: Samples) -> None:
+    def __init__(self, graph: Graph, examiner: job.Examiner, fitted: Samples, task: Task) -> None:
         self.original, self.examiner, self.fitted = graph, examiner, fitted
         self.routine = routine = examiner.routine
-        self.task = find_task(graph, fitted.labels, routine)
+        self.task = task
         twin = open_model(examiner.twin, routine)
         fused = fuse_resolved(twin, routine.limits).graph
         match = match_twin(graph, make_shadow(graph), fused, fitted, routine)
@@ -130,7 +150,6 @@ class _Repair:
         types = [graph.main.tensors[index].dtype for index in self.draft.groups]
         is_wide = "int16" in types and not {"int8", "uint8"} & {*types}
         self.dtype = "int16" if is_wide else "int8"
-        self.has_fused_gru = any(op.kind == gru.KIND for op in graph.main.operators)
 
     def report(self) -> Report:
         """The present graph's validation on the fitted samples."""
@@ -138,22 +157,22 @@ class _Repair:
             self._report = replace(self.examiner, samples=self.fitted).examine(self.graph)
         return self._report
 
-    def propose(self, kind: str, message: str, draft: Draft, source: FloatModel | None) -> bool:
+    def propose(self, kind: str, message: str, draft: Draft, source: FloatModel | None) -> None:
+        """Keep the draft if it gains on the held-out samples."""
         graph, notes = draft.graph, []
         if source:
-            fresh = source.finish(draft, self.has_fused_gru)
+            fresh = source.finish(draft)
             graph = with_interface_of(self.original, fresh, draft)
             dtype = draft.graph.main.tensors[next(iter(draft.groups))].dtype
-            notes = source.notes(dtype, self.has_fused_gru)
+            notes = source.notes(dtype)
         measure = self.held_out.measure(graph)
         if not (measure.improves_on if kind == "finetuning" else measure.beats)(self.measure):
-            return False
+            return
         self.changes.append(change_between(kind, message, self.measure, measure))
         self.draft, self.graph, self.measure, self.source = draft, graph, measure, source
         self._report = None
         if measure.improves_on(self.first):
             self.best = graph, [*self.changes], notes
-        return True
 
     def mend_findings(self) -> None:
         has_failed = not self.report().passed
@@ -172,19 +191,21 @@ class _Repair:
 
     def start_afresh(self, dtype: str) -> None:
         """Quantize the twin, where no edit of the model is enough."""
-        try:
-            source = FloatModel.of(self.twin, self.routine.limits)
-        except UnsupportedError:
-            return
+        # A twin that has no integer form leaves the edits so far as the result.
+        with contextlib.suppress(UnsupportedError, LimitError):
+            self._requantize(dtype)
+
+    def _requantize(self, dtype: str) -> None:
+        has_fused_gru = any(op.kind == gru.KIND for op in self.original.main.operators)
+        source = FloatModel.of(self.twin, self.routine.limits, has_fused_gru)
         shapes = [
             [main.tensors[i].shape for i in (*main.inputs, *main.outputs)]
             for main in (source.graph.main, self.original.main)
         ]
         if shapes[0] != shapes[1]:
             return
-        draft = source.search(dtype, self.fitted, self.task, self.routine).tune(
-            progress=self.examiner.progress
-        )
+        search = source.search(dtype, self.fitted, self.task, self.routine)
+        draft = search.tune(progress=self.examiner.progress)
         if dtype == self.dtype:
             self.propose("requantized", "quantized the float model anew", draft, source)
         else:

@@ -17,8 +17,11 @@ from luci_py.validate.samples import Samples
 from luci_py.validate.shadow import LSTM
 from luci_py.validate.tracing import by_time, traced_lstms
 
+_CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
 _KEPT_VALUES = 20_000
 _DEEPEST_PRODUCT = 1024
+_MOMENT_BYTES = 256 << 20
+"""For all the products together; the weights of those past it are rounded to the nearest."""
 _CELL_RECORD = 8
 
 
@@ -36,7 +39,8 @@ class Survey:
     def range(self, tensors: Iterable[int], tail: float = 0.0) -> Range:
         """Holds 0 and the values of all `tensors`, but for the share `tail` at each end."""
         found = (self.values[i] for i in tensors if i in self.values)
-        ends = np.array([(0.0, 0.0), *(np.quantile(v, (tail, 1 - tail)) for v in found)])
+        pairs = (np.quantile(v, (tail, 1 - tail)) if tail else (v.min(), v.max()) for v in found)
+        ends = np.array([(0.0, 0.0), *pairs])
         return float(ends.min()), float(ends.max())
 
 
@@ -51,6 +55,7 @@ def take_survey(graph: Graph, samples: Samples, routine: Routine) -> Survey:
     slots = [*(kept[0, i] for i in indices), *(runner.plan.traces[n] for n in lstms)]
     parts: dict[int, list[Array]] = defaultdict(list)
     survey = Survey({}, {}, {})
+    layers = _measured_layers(main, {*indices})
     for chunk in samples.chunks(sum(slot.nbytes // 4 for slot in slots)):
         results = runner.run(chunk.real(), slots)
         seen = dict(zip(indices, results, strict=False))
@@ -62,9 +67,8 @@ def take_survey(graph: Graph, samples: Samples, routine: Routine) -> Survey:
             _require_finite(ends, graph, index)
             count = min(array.size, int(_KEPT_VALUES * share) + 1)
             parts[index] += [ends, array.flat[rng.integers(array.size, size=count)]]
-        for op in main.operators:
-            if op.inputs and op.inputs[0] in seen and op.outputs and op.outputs[0] in seen:
-                _add_moments(survey, main, op, seen, share)
+        for op in layers:
+            _add_moments(survey, main, op, seen, share)
     survey.values.update({index: np.concatenate(arrays) for index, arrays in parts.items()})
     for index in {i for op in main.operators for i in op.inputs if i >= 0} - {*survey.values}:
         if (data := main.tensors[index].data) is not None and _is_float(main, index):
@@ -84,22 +88,42 @@ def _require_finite(ends: Array, graph: Graph, index: int) -> None:
         )
 
 
+def _measured_layers(main: Subgraph, seen: set[int]) -> list[Operator]:
+    """The convolutions, and the dense layers and LSTMs whose moments there is room for."""
+    layers, room = [], _MOMENT_BYTES
+    for op in main.operators:
+        if op.kind not in (*_CONVOLUTIONS, "FULLY_CONNECTED", LSTM):
+            continue
+        if op.inputs[0] not in seen or op.outputs[0] not in seen:
+            continue
+        if op.kind not in _CONVOLUTIONS:
+            depth = _depth(main, op)
+            needed = 8 * (depth + 1) ** 2
+            if depth > _DEEPEST_PRODUCT or needed > room:
+                continue
+            room -= needed
+        layers.append(op)
+    return layers
+
+
+def _depth(main: Subgraph, op: Operator) -> int:
+    """How many values a row of its weights multiplies."""
+    sources = (op.inputs[0], op.outputs[0]) if op.kind == LSTM else op.inputs[1:2]
+    return sum(main.tensors[i].shape[-1] for i in sources)
+
+
 def _add_moments(
     survey: Survey, main: Subgraph, op: Operator, seen: dict[int, Array], share: float
 ) -> None:
     x, key = seen[op.inputs[0]], op.outputs[0]
-    if op.kind in ("CONV_2D", "DEPTHWISE_CONV_2D"):
+    if op.kind in _CONVOLUTIONS:
         mean = x.reshape(-1, x.shape[-1]).mean(axis=0, dtype=np.float64)
         survey.means[key] = survey.means.get(key, 0) + share * mean
         return
-    if op.kind == "FULLY_CONNECTED":
-        rows = x.reshape(-1, main.tensors[op.inputs[1]].shape[-1])
-    elif op.kind == LSTM:
+    if op.kind == LSTM:
         x, hidden = (by_time(a[..., None, :], op)[..., 0, :] for a in (x, seen[key]))
         before = np.concatenate([np.zeros_like(hidden[:, :, :1]), hidden[:, :, :-1]], axis=2)
-        rows = np.concatenate([x, before], axis=-1).reshape(-1, x.shape[-1] + hidden.shape[-1])
-    else:
-        return
-    if rows.shape[1] <= _DEEPEST_PRODUCT:
-        rows = np.hstack([rows, np.ones((len(rows), 1))])
-        survey.moments[key] = survey.moments.get(key, 0) + rows.T @ rows
+        x = np.concatenate([x, before], axis=-1)
+    rows = x.reshape(-1, _depth(main, op))
+    rows = np.hstack([rows, np.ones((len(rows), 1))])
+    survey.moments[key] = survey.moments.get(key, 0) + rows.T @ rows

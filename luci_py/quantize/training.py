@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from numbers import Integral, Real
 
 import numpy as np
 
@@ -39,10 +40,10 @@ class FineTuning:
 
     def __post_init__(self) -> None:
         for name, value in (("epochs", self.epochs), ("batch_size", self.batch_size)):
-            if not (isinstance(value, int) and value > 0):
+            if not (isinstance(value, Integral) and value > 0):
                 raise InputError(f"expected {name} to be a whole number above 0, but got {value!r}")
-        if not 0 < self.learning_rate <= 1:
-            raise InputError(f"expected a learning rate in (0, 1], but got {self.learning_rate}")
+        if not (isinstance(self.learning_rate, Real) and 0 < self.learning_rate <= 1):
+            raise InputError(f"expected a learning rate in (0, 1], but got {self.learning_rate!r}")
         if self.targets not in TARGETS:
             raise InputError(f"expected targets to be one of {TARGETS}, but got {self.targets!r}")
 
@@ -76,8 +77,6 @@ def fine_tune(
     progress: Progress | None,
 ) -> tuple[Draft, str]:
     """The epoch whose integer model does best on a validation split, and what was done."""
-    if settings.targets == "labels" and samples.labels is None:
-        raise InputError("fine-tuning on labels needs labels `y`, but the data has none")
     on_labels = samples.labels is not None and settings.targets != "float"
     graph, outputs = draft.graph, draft.graph.main.outputs
     losses = output_losses(graph, Judge(twin, samples, task, routine), on_labels)

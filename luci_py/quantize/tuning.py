@@ -32,6 +32,8 @@ _BROKEN_DB = 12.0
 """Below this, small changes show no gain, so drastic ones are tried on the inputs."""
 _OUTLIER = 2.0
 """A range this many times that of nearly all its values is stretched by the rest."""
+_WIDE_OUTLIER = 64.0
+"""The same for int16, which has bits to spare."""
 _CELL_RANK = 1.5
 """The stretch that a cell counts as having, for the order of the trials."""
 
@@ -66,10 +68,12 @@ class Search:
     def tune(self, frozen: Collection[int] = (), progress: Progress | None = None) -> Draft:
         """Go over every choice, the most stretched first. `frozen` tensors keep their range."""
         draft, tensors = self.draft, self.draft.graph.main.tensors
+        free = (g for g in draft.free_groups if {*g.members}.isdisjoint(frozen))
         groups = [
             group
-            for group in draft.free_groups
-            if tensors[group.members[0]].itemsize == 1 and not {*group.members} & {*frozen}
+            for group in free
+            if tensors[group.members[0]].itemsize == 1
+            or _group_stretch(draft, group) > _WIDE_OUTLIER
         ]
         ranked: list[tuple[float, Callable[[], object]]] = [
             *((_stretch(draft, i), partial(self.tame, i)) for i in draft.users),

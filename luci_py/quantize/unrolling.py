@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -23,9 +24,10 @@ def unroll_loops(resolved: Graph, limits: Limits) -> Graph:
         return resolved
     graph = resolved.copy()
     operators, graph.main.operators = graph.main.operators, []
+    spent = Counter[str]()
     for op in operators:
         if op.kind == "WHILE":
-            _Loop(graph, op, limits).unroll()
+            _Loop(graph, op, limits, spent).unroll()
         else:
             graph.main.operators.append(op)
     drop_dead_operators(graph, 0)
@@ -33,8 +35,10 @@ def unroll_loops(resolved: Graph, limits: Limits) -> Graph:
 
 
 class _Loop:
-    def __init__(self, graph: Graph, op: Operator, limits: Limits) -> None:
+    def __init__(self, graph: Graph, op: Operator, limits: Limits, spent: Counter[str]) -> None:
         self.graph, self.main, self.op, self.limits = graph, graph.main, op, limits
+        self.spent = spent
+        """By limit, what the steps of all the loops have taken so far."""
         self.condition, self.body = (
             graph.subgraphs[op.options[f"{part}_subgraph_index"]] for part in ("cond", "body")
         )
@@ -47,6 +51,10 @@ class _Loop:
             f"is not an LSTM or a GRU that can be fused, and cannot be unrolled, as {why}"
         )
 
+    def spend(self, limit: str, amount: int) -> None:
+        self.spent[limit] += amount
+        self.limits.check(limit, self.spent[limit], f"{self.graph.origin}: unrolling its loops")
+
     def unroll(self) -> None:
         if any(op.kind in _CALLS for s in (self.condition, self.body) for op in s.operators):
             raise self.refusal("it holds variables or other control flow")
@@ -55,6 +63,7 @@ class _Loop:
             size += len(self.body.operators) + 1
             if size > _MOST_OPERATORS:
                 raise self.refusal(f"that takes more than {_MOST_OPERATORS:,} operators")
+            self.spend("operators", len(self.body.operators) + 1)
             carried = self.step(carried)
         for source, target in zip(carried, self.op.outputs, strict=True):
             shape = add_constant(self.main, np.array(self.main.tensors[target].shape, np.int32))
@@ -87,6 +96,8 @@ class _Loop:
                 tensor = body.tensors[index]
                 name = f"{tensor.name}/{len(self.main.tensors)}"
                 numbers[index] = self.main.add_tensor(replace(tensor, name=name))
+                if tensor.data is not None:
+                    self.spend("constant_bytes", tensor.data.nbytes)
                 if index < len(self.body.tensors) and self.body.tensors[index].data is not None:
                     self.constants[index] = numbers[index]
             return numbers[index]

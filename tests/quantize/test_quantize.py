@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from luci_py import Builder, InputError, Interpreter, LuciError
+from luci_py import Builder, InputError, Interpreter, LimitError, Limits, LuciError
 from luci_py.formats import read_model, serialize
-from luci_py.graph import Graph
-from luci_py.quantize import quantize
+from luci_py.graph import Graph, Signature
+from luci_py.quantize import FineTuning, quantize
 from tests.quantize.subjects import (
     KERAS3,
     TEST,
@@ -26,6 +26,10 @@ from tests.support.making import const, model, op, subgraph, tensor
 from tests.support.oracles import run_litert
 
 LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
+
+
+def must_not_begin(*_):
+    pytest.fail("the search began")
 
 
 @each_case(where=lambda case: case.name.startswith("digits_keras"))
@@ -79,10 +83,13 @@ def test_the_command_writes_a_model_for_both_runtimes(tmp_path):
     assert names[0] == names[1] != []
 
 
-def test_one_wild_sample_does_not_set_the_range():
+@pytest.mark.parametrize(
+    ("types", "wild"), [("int8", 900), ("int8", 3e38), ("int16x8", 1e5), ("int16x8", 1e9)]
+)
+def test_one_wild_sample_does_not_set_the_range(types, wild):
     x = TRAIN["x"].copy()
-    x[7, 3, 1] = 900
-    assert accuracy(quantize(FLOAT, {"x": x}).content, TEST) >= 0.9725 - 0.02
+    x[7, 3, 1] = wild
+    assert accuracy(quantize(FLOAT, {"x": x}, types=types).content, TEST) >= 0.9725 - 0.02
 
 
 @pytest.mark.parametrize(
@@ -226,8 +233,21 @@ def dense(weights):
         (simple_rnn(stops_on_data=True), normal(20, 4, 1, 3), "WHILE.*depends on the data"),
         (dense(with_nan(normal(2, 3))), normal(20, 3), "FULLY_CONNECTED.*NaN"),
         (dense(normal(2, 3) * 1e20), normal(20, 3) * 1e25, "infinite on this data"),
+        (FLOAT, TRAIN["x"][:1], "too few calibration samples: 1"),
+        (FLOAT, TRAIN["x"] * 1e20, r"data that spans .*e\+20; check that it is scaled"),
     ],
-    ids=["few", "constant", "nan", "quantized", "operator", "loop", "weights", "overflow"],
+    ids=[
+        "few",
+        "constant",
+        "nan",
+        "quantized",
+        "operator",
+        "loop",
+        "weights",
+        "overflow",
+        "one",
+        "huge",
+    ],
 )
 def test_bad_input_is_named_and_leaves_no_file(source, x, message, tmp_path):
     with pytest.raises(LuciError, match=message):
@@ -259,7 +279,7 @@ def test_the_attention_of_a_gru_gets_a_range(types):
     result = quantize(source, data, types=types, fused_gru=True)
     assert result.report.sqnr_db > 30
     with pytest.raises(LuciError, match="keep it fused"):
-        quantize(source, data, types=types)
+        quantize(source, data, types=types, progress=must_not_begin)
 
 
 def test_an_input_that_never_changes_is_named():
@@ -273,4 +293,39 @@ def test_an_input_that_never_changes_is_named():
 @pytest.mark.parametrize(("name", "message"), [("", "is a folder"), ("a/b.tflite", "no folder")])
 def test_an_unusable_output_is_refused_before_the_work(name, message, tmp_path):
     with pytest.raises(InputError, match=message):
-        quantize(FLOAT, TRAIN, tmp_path / name, progress=lambda *_: pytest.fail("it began"))
+        quantize(FLOAT, TRAIN, tmp_path / name, progress=must_not_begin)
+
+
+@pytest.mark.parametrize(
+    "options", [{"max_accuracy_drop": 0.01}, {"finetune": FineTuning(targets="labels")}]
+)
+def test_missing_labels_are_refused_before_the_work(options):
+    with pytest.raises(InputError, match="labels `y`, but the data has none"):
+        quantize(FLOAT, TRAIN["x"], progress=must_not_begin, **options)
+
+
+def test_an_input_may_have_the_name_of_the_labels():
+    b = Builder()
+    b.add("elementwise", "z", [b.add("input", name, shape=(1, 3)) for name in "xy"], mode="sub")
+    x, y = normal(2, 20, 3)
+    report = quantize(b.to_bytes(), {"x": x, "y": y, "labels": x - y}).report
+    assert report.passed and report.rmse["float"] == 0
+
+
+def test_steps_are_held_to_the_limits_before_the_work():
+    options = {"limits": Limits(operators=20), "progress": must_not_begin}
+    with pytest.raises(LimitError, match="without --fused-gru"):
+        quantize(gru_model(3)[0], normal(16, 2, 3, 4), **options)
+    with pytest.raises(LimitError, match="unrolling its loops"):
+        quantize(simple_rnn(), normal(16, 4, 1, 3), **options)
+
+
+def test_other_signatures_are_left_out_with_a_note():
+    graph = read_model(gru_model(3)[0])
+    graph.subgraphs.append(main := graph.main.copy())
+    graph.signatures.append(Signature("second", 1, {"x": main.inputs[0]}, {"y": main.outputs[0]}))
+    result = quantize(graph, normal(16, 2, 3, 4))
+    assert "['second'] are gone" in result.notes[-1]
+    ours = read_model(result.content)
+    assert not ours.signatures
+    assert all(t.dtype != "float32" for part in ours.subgraphs for t in part.tensors)

@@ -22,7 +22,7 @@ from tests.quantize.subjects import (
     sqnr,
 )
 from tests.support.corpus import Case, each_case, needs_corpus
-from tests.support.examples import FLOAT, INT8, luci
+from tests.support.examples import FLOAT, INT8, luci, luci_json
 from tests.support.making import model, op, tensor
 from tests.support.oracles import run_litert
 
@@ -56,7 +56,17 @@ def test_a_healthy_model_stays_as_it_is():
 def test_a_model_that_beats_its_twin_is_not_made_worse():
     """The labels are the sick model's own answers, so each step toward the twin loses accuracy."""
     data = {"x": TRAIN["x"], "y": real_outputs(SICK.read_bytes(), TRAIN["x"]).argmax(axis=1)}
-    assert repair(SICK, data, FLOAT).content == SICK.read_bytes()
+    result = repair(SICK, data, FLOAT, allow_16x8=True)
+    assert result.content == SICK.read_bytes()
+    assert "further from the held-out labels" in result.notes[0]
+    assert result.notes[1].endswith("go further with --finetune.")
+
+
+def test_whole_numbers_may_be_real_or_raw(tmp_path):
+    np.save(data := tmp_path / "counts.npy", np.rint(TRAIN["x"]).astype(np.int8))
+    command = "repair", SICK, "--float", FLOAT, "--data", data, "-o", tmp_path / "mended.tflite"
+    assert "taken as already quantized" in luci_json(*command)["notes"][-1]
+    assert luci_json(*command, "--values", "real")["changes"][0]["kind"] == "input_clipping"
 
 
 @pytest.mark.parametrize("fault", ["bias", "weight", "scale"])

@@ -69,7 +69,7 @@ def branches():
 )
 def test_gradients_match_finite_differences(content):
     routine = Routine()
-    graph = FloatModel.of(open_model(content, routine), DEFAULT_LIMITS).graph
+    graph = FloatModel.of(open_model(content, routine), DEFAULT_LIMITS, fused_gru=True).graph
     [first], [last] = graph.main.inputs, graph.main.outputs
     x = normal(16, *graph.main.tensors[first].shape) / 2
     survey = take_survey(graph, load_samples(x, graph, routine, "auto"), routine)
@@ -115,5 +115,5 @@ def test_bad_options(tmp_path):
     assert "needs --finetune" in luci(*command, "--epochs", 3, status=2).output
     assert "epochs" in luci(*command, "--finetune", "--epochs", 0, status=2).output
     assert "--stream" in luci(*command, "--finetune", "--stream", status=2).output
-    with pytest.raises(InputError, match="needs labels"):
-        quantize(FLOAT, TRAIN["x"][:40], finetune=FineTuning(targets="labels"))
+    with pytest.raises(InputError, match="learning rate"):
+        FineTuning(learning_rate="0.1")
