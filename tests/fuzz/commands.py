@@ -1,8 +1,11 @@
 """Passes a damaged model that loads through the commands, which must end in a status."""
 
+import contextlib
+import random
 import signal
 import tempfile
 import warnings
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +13,17 @@ from click.testing import CliRunner
 
 from luci_py import Interpreter, LuciError
 from luci_py.cli import main
+from luci_py.compiler import resolve
+from luci_py.formats import read_model, write_model
+from luci_py.validate.shadow import make_shadow
 from tests.fuzz.exercise import MAX_SECONDS
+
+_SAMPLES = 32
+"""The fewest that `luci repair` takes."""
+_SEARCH_SECONDS = 6 * MAX_SECONDS
+"""Quantize and repair compile the model hundreds of times."""
+_FEW_OPERATORS = 20
+_FINETUNE = ["--finetune", "--epochs", "1"]
 
 
 def try_commands(content, _platforms):
@@ -18,23 +31,49 @@ def try_commands(content, _platforms):
         inputs = Interpreter(model_content=content)._session.plan.main.inputs
     except LuciError:
         return "refused"
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+    with tempfile.TemporaryDirectory() as name, warnings.catch_warnings():
         warnings.simplefilter("error")
-        model = str(Path(folder, "m.tflite"))
-        Path(model).write_bytes(content)
-        commands = [["inspect", model], ["inspect", model, "--json"]]
-        commands.append(["export", model, "-o", str(Path(folder, "out"))])
-        if sum(slot.nbytes for slot in inputs) < 1 << 20:
-            rng = np.random.default_rng(0)
-            samples = [rng.integers(0, 3, (4, *slot.shape)).astype(slot.dtype) for slot in inputs]
-            commands.append(["validate", model, "--float", model])
-            for number, array in enumerate(samples):
-                np.save(Path(folder, f"{number}.npy"), array)
-                commands[-1] += ["--data", str(Path(folder, f"{number}.npy"))]
-            commands.append([word for n, word in enumerate(commands[-1]) if n not in (2, 3)])
-        statuses = []
-        for command in commands:
-            signal.setitimer(signal.ITIMER_PROF, MAX_SECONDS)
-            statuses.append(CliRunner().invoke(main, command, catch_exceptions=False).exit_code)
-            signal.setitimer(signal.ITIMER_PROF, 0)
-    return "stopped" if statuses[-1] == 2 else "ran"
+        folder = Path(name)
+        (model := folder / "m.tflite").write_bytes(content)
+        statuses = [_luci("inspect", model), _luci("inspect", model, "--json")]
+        statuses.append(_luci("export", model, "-o", folder / "out"))
+        if sum(slot.nbytes for slot in inputs) < 1 << 17:
+            data = _save_samples(inputs, folder)
+            statuses.append(_luci("validate", model, "--float", model, *data))
+            statuses.append(_luci("validate", model, *data))
+            statuses += _quantize_and_repair(model, data, random.Random(zlib.crc32(content)))
+    return "stopped" if {*statuses[3:]} == {2} else "ran"
+
+
+def _luci(*words):
+    is_search = words[0] in ("quantize", "repair")
+    signal.setitimer(signal.ITIMER_PROF, _SEARCH_SECONDS if is_search else MAX_SECONDS)
+    try:
+        return CliRunner().invoke(main, [*map(str, words)], catch_exceptions=False).exit_code
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def _save_samples(inputs, folder):
+    rng, options = np.random.default_rng(0), []
+    for number, slot in enumerate(inputs):
+        path = folder / f"{number}.npy"
+        np.save(path, rng.integers(0, 3, (_SAMPLES, *slot.shape)).astype(slot.dtype))
+        options += ["--data", path]
+    return options
+
+
+def _quantize_and_repair(model, data, rng):
+    """A float model is its result's twin. An integer one gets its own float form as a twin."""
+    made, twin, mended = (model.with_stem(stem) for stem in ("made", "twin", "mended"))
+    options = rng.choice([[], ["--types", "int16x8"], ["--fused-gru"], ["--stream"], _FINETUNE])
+    statuses = [_luci("quantize", model, *data, "-o", made, *options)]
+    if made.exists():
+        model, twin = made, model
+    else:
+        with contextlib.suppress(LuciError):
+            write_model(make_shadow(resolve(read_model(model))), twin)
+    options = [*rng.choice([[], ["--allow-16x8"], ["--stream"], _FINETUNE])]
+    if len(read_model(model).main.operators) <= _FEW_OPERATORS:
+        options += ["--min-sqnr", 200]  # No model meets it, so each way of mending is tried.
+    return [*statuses, _luci("repair", model, "--float", twin, *data, "-o", mended, *options)]
