@@ -51,6 +51,17 @@ class Matrix(NamedTuple):
         assert self.multipliers is not None
         return np.repeat(self.multipliers, self.channels // len(self.multipliers), axis=0)
 
+    def biases(self) -> Array:
+        """The constant integer bias as int64, or zeros."""
+        assert not isinstance(self.bias, Ref)
+        given = np.zeros(self.channels) if self.bias is None else self.bias
+        return np.ravel(given).astype(np.int64)
+
+    def folded_biases(self, weights: Array) -> Array:
+        """Less what the input's zero point adds through `weights`, [channels, depth]."""
+        folded: Array = self.biases() - self.input_zero_point * weights.sum(axis=1, dtype=np.int64)
+        return folded
+
     def fields(self, **layout: object) -> Params:
         """A `PalMatrix` of this one's numbers and a layout's own fields."""
         numbers = self._asdict()
@@ -64,6 +75,12 @@ class Matrix(NamedTuple):
         arrays = {"weights": self.weights, "bias": self.bias, "multipliers": self.multipliers}
         refs = {k: constant(v, k) if isinstance(v, np.ndarray) else v for k, v in arrays.items()}
         return self.fields(layout=PLAIN, **refs)
+
+
+def short_significands(significands: Array) -> Array:
+    """Rounded from 31 bits to the 15 that scale a 64-bit sum, as in `pal_scale_s64`."""
+    short: Array = np.minimum((significands + 0x8000) >> 16, 0x7FFF)
+    return short
 
 
 def plain_footprint(f: Footprint, m: Struct, item_bytes: int) -> None:

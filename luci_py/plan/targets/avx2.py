@@ -3,6 +3,7 @@
 import numpy as np
 
 from luci_py.graph import Array
+from luci_py.plan.steps import align
 from luci_py.plan.targets.vector import ROW_PANEL, VectorTarget
 
 
@@ -30,7 +31,7 @@ class Avx2(VectorTarget):
         return np.concatenate([limits.view(np.int32), words.reshape(count, -1)], axis=1)
 
     def quad_panel_extra_words(self, words: int) -> int:
-        return -(-words // self.lanes) * self.lanes
+        return align(words, self.lanes)
 
 
 TARGET = Avx2()

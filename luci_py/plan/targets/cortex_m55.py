@@ -7,17 +7,19 @@ import numpy as np
 from luci_py.graph import Array
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.leads import conv_lead, depthwise_lead
-from luci_py.plan.matrix import PLAIN, Matrix, plain_footprint
+from luci_py.plan.matrix import PLAIN, Matrix, plain_footprint, short_significands
 from luci_py.plan.native import Struct
-from luci_py.plan.steps import ABSENT_REF, Params, constant
+from luci_py.plan.steps import ABSENT_REF, Params, align, constant
 from luci_py.plan.targets.device import MANY_ROWS, ONE_ROW, Device, Tile, suits_depthwise
-from luci_py.plan.targets.device_finish import sum_bounds
+from luci_py.plan.targets.device_finish import sum_reach
 from luci_py.plan.window import Window
 
 _ANY, _DOWN, _UP, _WIDE = range(4)
 # Up to here, a 16-bit reciprocal finds the input that a depthwise channel reads.
 _MOST_COPIES = 248
 _VECTOR_BYTES = 16
+# A depthwise record starts with eight multipliers and twice eight biases.
+_WORDS_BEFORE_TAPS = 32
 _EVEN_THEN_ODD = [0, 2, 4, 6, 1, 3, 5, 7]
 
 
@@ -38,7 +40,7 @@ class CortexM55(Device):
             return m.plain()
         lanes = _VECTOR_BYTES // np.dtype(m.dtype).itemsize
         steps = np.pad(weights, ((0, 0), (0, -m.depth % lanes))).reshape(m.channels, -1, lanes)
-        bias = _biases(m, weights)[1]
+        bias = m.folded_biases(weights).astype(np.int32)
         if _gains_from_pairs(rows, m.channels):
             layout, parts = MANY_ROWS, [_tiles(_in_eights(bias), _in_eights(steps), 4)]
         else:
@@ -62,9 +64,9 @@ class CortexM55(Device):
             plain_footprint(f, m, item_bytes)
             return
         f.require(m.layout in (ONE_ROW, MANY_ROWS), "its weights are packed for another platform")
-        run, padded = m.channels_per_multiplier, m.channels + -m.channels % 8
+        run, padded = m.channels_per_multiplier, align(m.channels, 8)
         f.require(run in (1, m.channels) or (run > 0 and run % 8 == m.channels % run == 0))
-        words = 1 + (m.depth + -m.depth % (_VECTOR_BYTES // item_bytes)) // 4
+        words = 1 + align(m.depth, _VECTOR_BYTES // item_bytes) // 4
         f.read(m.weights, words * (m.channels if m.layout == ONE_ROW else padded), 4)
         if m.output_bits != 32:
             f.read(m.multipliers, 2 * (padded if run == 1 else m.channels // run), 4)
@@ -89,8 +91,9 @@ class CortexM55(Device):
             return m.plain()
         form, multipliers = _multipliers(m)
         taps = np.pad(weights, ((0, -m.channels % 8), (0, 0))).reshape(-1, 8, m.depth)
-        parts = [_table(multipliers, m.channels), *map(_in_eights, _biases(m, weights))]
-        records = _records(len(taps), *parts, taps.transpose(0, 2, 1))
+        biases = [_in_eights(b.astype(np.int32)) for b in (m.biases(), m.folded_biases(weights))]
+        table = _table(multipliers, m.channels)
+        records = _records(len(taps), table, *biases, taps.transpose(0, 2, 1))
         return m.fields(layout=ONE_ROW, weights=constant(records, "weights"), hints=[form])
 
     def depthwise_footprint(self, f: Footprint, p: Struct, window: Window) -> int | None:
@@ -99,7 +102,7 @@ class CortexM55(Device):
         if m.layout == PLAIN or f.item_bytes == 4:
             return super().depthwise_footprint(f, p, window)
         f.require(_suits_eights(m, window, f.item_bytes))
-        f.read(m.weights, -(-m.channels // 8) * (32 + 2 * m.depth), 4)
+        f.read(m.weights, -(-m.channels // 8) * (_WORDS_BEFORE_TAPS + 2 * m.depth), 4)
         return depthwise_lead(p, window, f.item_bytes, ahead=1)
 
 
@@ -121,17 +124,9 @@ def _suits_lanes(m: Matrix, weights: Array) -> bool:
     if m.sum_bits == 32 or m.output_bits == 32:
         return True
     assert m.multipliers is not None
-    bias = np.zeros(1) if m.bias is None else np.ravel(np.asarray(m.bias, np.float64))
-    reach = np.abs(np.stack(sum_bounds(weights, m.dtype, m.input_zero_point)) + bias).max()
+    reach = sum_reach(m, weights).max()
     significands, exponents = m.multipliers.T
     return bool(reach < 1 << 31 and np.all((exponents <= -2) | (significands == 0)))
-
-
-def _biases(m: Matrix, weights: Array) -> tuple[Array, Array]:
-    """As they are, and with the input's zero point folded in; both modulo 2^32."""
-    bias = np.zeros(m.channels, np.int64) if m.bias is None else np.ravel(np.asarray(m.bias))
-    folded = bias - m.input_zero_point * weights.sum(axis=1, dtype=np.int64)
-    return bias.astype(np.int32), folded.astype(np.int32)
 
 
 def _multipliers(m: Matrix) -> tuple[int, Array]:
@@ -141,7 +136,7 @@ def _multipliers(m: Matrix) -> tuple[int, Array]:
     exponents = np.where(significands == 0, -2, exponents)
     if m.sum_bits == 64:
         form, exponents = _WIDE, exponents + 1
-        significands = np.minimum((significands + 0x8000) >> 16, 0x7FFF) << 16
+        significands = short_significands(significands) << 16
     else:
         is_down = exponents.max() < 0 and (m.output_bits == 8 or m.output_zero_point == 0)
         form = _DOWN if is_down else _UP if exponents.min() >= 0 else _ANY

@@ -11,7 +11,7 @@ from luci_py.plan.footprint import Footprint
 from luci_py.plan.leads import conv_lead, depthwise_lead
 from luci_py.plan.matrix import PLAIN, Matrix, plain_footprint
 from luci_py.plan.native import Struct
-from luci_py.plan.steps import ABSENT_REF, Params, constant, scratch
+from luci_py.plan.steps import ABSENT_REF, Params, align, constant, scratch
 from luci_py.plan.target import Target
 from luci_py.plan.targets.device_finish import finish_fields, finish_footprint
 from luci_py.plan.window import Window, WindowAxis
@@ -54,12 +54,13 @@ class Device(Target):
         finish = finish_fields(m, weights, folds_zero_point=True)
         if finish is None:
             return m.plain()
+        form, scaling = finish
         is_many = self.takes_many_rows(m, weights) and _fills(self.tiles[-1], rows, m.channels)
         tile = self.tiles[is_many]
         # A last tile that would be more than a quarter empty is left to plain dot products.
         spare = tile.channels - 1 if is_many else tile.channels // 4
         tiled = (m.channels + spare) // tile.channels * tile.channels
-        padded = np.zeros((tiled, m.depth + -m.depth % self.step), np.int8)
+        padded = np.zeros((tiled, align(m.depth, self.step)), np.int8)
         padded[: m.channels, : m.depth] = weights[:tiled]
         packed, own = self.pack(m, padded, tile) if tiled else (padded, {})
         data = np.concatenate([packed.reshape(-1).view(np.int8), weights[tiled:].reshape(-1)])
@@ -67,8 +68,8 @@ class Device(Target):
             layout=MANY_ROWS if is_many else ONE_ROW,
             weights=constant(data, "weights"),
             scratch=own.get("scratch"),
-            hints=[finish[0], tiled, *own.get("hints", ())],
-            **finish[1],
+            hints=[form, tiled, *own.get("hints", ())],
+            **scaling,
         )
 
     def matrix_footprint(self, f: Footprint, m: Struct, rows: int, item_bytes: int) -> None:
@@ -80,9 +81,9 @@ class Device(Target):
         tile, tiled = self.tiles[m.layout - 1], m.hints[1]
         f.require(0 <= tiled < m.channels + tile.channels and tiled % tile.channels == 0)
         f.require(m.layout == ONE_ROW or tiled >= m.channels)
-        size = tiled * (m.depth + -m.depth % self.step) + max(m.channels - tiled, 0) * m.depth
+        size = tiled * align(m.depth, self.step) + max(m.channels - tiled, 0) * m.depth
         f.read(m.weights, size)
-        f.read(m.weights, size // 4, 4)
+        f.read(m.weights, size // 4, 4)  # For the alignment.
         finish_footprint(f, m)
 
     def _rows_of(self, layout: int) -> int:
@@ -113,8 +114,9 @@ class Device(Target):
         finish = finish_fields(m, weights.T, folds_zero_point=False)
         if finish is None:
             return m.plain()
+        form, scaling = finish
         data = constant(weights, "weights")
-        return m.fields(layout=ONE_ROW, weights=data, hints=[finish[0]], **finish[1])
+        return m.fields(layout=ONE_ROW, weights=data, hints=[form], **scaling)
 
     def depthwise_footprint(self, f: Footprint, p: Struct, window: Window) -> int | None:
         """Of pal/scalar/depthwise.h."""
@@ -142,7 +144,7 @@ class Device(Target):
 
 def _fills(tile: Tile, rows: int, channels: int) -> bool:
     """Whether so little of the tiles stays empty that they beat one row at a time."""
-    padded = (rows + -rows % tile.rows) * (channels + -channels % tile.channels)
+    padded = align(rows, tile.rows) * align(channels, tile.channels)
     return 4 * padded <= 5 * rows * channels
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from luci_py.graph import Array
 from luci_py.plan.footprint import Footprint
-from luci_py.plan.matrix import Matrix
+from luci_py.plan.matrix import Matrix, short_significands
 from luci_py.plan.native import Struct
-from luci_py.plan.steps import Params, Ref, constant
+from luci_py.plan.steps import Params, constant
 
 ANY, BOUNDED, COMPACT = range(3)
 
@@ -21,18 +21,21 @@ def sum_bounds(weights: Array, dtype: str, zero_point: int = 0) -> tuple[Array, 
     return positive * low + negative * high, positive * high + negative * low
 
 
+def sum_reach(m: Matrix, weights: Array) -> Array:
+    """The greatest magnitude of each channel's sum, with its bias."""
+    # Clipped so that adding cannot wrap; a bias that large is out of every bound anyway.
+    bias = np.clip(m.biases(), -(1 << 40), 1 << 40)
+    low, high = sum_bounds(weights, m.dtype, m.input_zero_point)
+    reach: Array = np.maximum(np.abs(low + bias), np.abs(high + bias))
+    return reach
+
+
 def finish_fields(m: Matrix, weights: Array, folds_zero_point: bool) -> tuple[int, Params] | None:
     """The form, with `bias` and `multipliers`; None if the sums need more than 32 bits."""
-    assert not isinstance(m.bias, Ref)
-    bias = np.zeros(m.channels, np.int64) if m.bias is None else np.ravel(m.bias).astype(np.int64)
-    # Clipped so that adding cannot wrap; a bias that large is out of every bound anyway.
-    near = np.clip(bias, -(1 << 40), 1 << 40)
-    low, high = sum_bounds(weights, m.dtype, m.input_zero_point)
-    reach = np.maximum(np.abs(low + near), np.abs(high + near))
+    reach = sum_reach(m, weights)
     if m.sum_bits == 64 and reach.max() >= 1 << 31:
         return None
-    if folds_zero_point:
-        bias = bias - m.input_zero_point * weights.sum(axis=1, dtype=np.int64)
+    bias = m.folded_biases(weights) if folds_zero_point else m.biases()
     fields: Params = {"bias": constant(bias.astype(np.int32), "bias")}
     if m.output_bits == 32:
         return ANY, fields
@@ -54,7 +57,7 @@ def _bounded_multipliers(multipliers: Array, reach: Array, sum_bits: int) -> Arr
     significands, exponents = multipliers.astype(np.int64).T
     is_zero = significands == 0
     if sum_bits == 64:
-        significands = np.minimum((significands + 0x8000) >> 16, 0x7FFF) << 16
+        significands = short_significands(significands) << 16
         exponents = np.where(is_zero, -2, exponents)
         fits = exponents <= -2
     else:

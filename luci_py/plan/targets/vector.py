@@ -8,7 +8,7 @@ from luci_py.graph import Array
 from luci_py.plan.footprint import Footprint
 from luci_py.plan.matrix import PLAIN, Matrix
 from luci_py.plan.native import Struct
-from luci_py.plan.steps import ABSENT_REF, Params, Ref, constant, scratch
+from luci_py.plan.steps import ABSENT_REF, Params, Ref, align, constant, scratch
 from luci_py.plan.target import Target
 from luci_py.plan.targets.vector_finish import (
     FACTOR_WORDS,
@@ -25,6 +25,7 @@ _STAGED_BYTES = {QUADS: 1, PAIRS: 2, FLOATS: 4}
 _LAYOUTS_FOR_ITEM_BYTES = {1: (QUADS, PAIRS), 2: (PAIRS,), 4: (FLOATS,)}
 ROW_PANEL, _BLOCK_PANEL = 8, 2
 _CHUNK_ROWS, _MOST_ROWS = 48, 60
+_FINISH_HINT, _PANEL_HINT, _SHARING_HINT, _GROUP_HINT = range(4)
 _MAX_TAPS = 128
 _MAX_STAGED_ITEMS = 1 << 24
 
@@ -105,14 +106,14 @@ class VectorTarget(Target):
             return m.plain()
         block, group = 2 * self.lanes, self._group(m.channels, window.x)
         # Lanes past the end of the row repeat the pattern; their results are not stored.
-        channels = np.arange(_round_up(group * m.channels, block)) % m.channels
+        channels = np.arange(align(group * m.channels, block)) % m.channels
         factors = None if finish.factors is None else finish.factors[channels]
         if m.dtype == "float32":
             layout, words = FLOATS, weights[:, channels].reshape(m.depth, -1, block).swapaxes(0, 1)
         else:
             # A zip takes, from each 128 bits, four lanes for one vector and four for the other.
             channels = channels.reshape(-1, self.lanes // 4, 2, 4).swapaxes(1, 2).reshape(-1)
-            taps = np.zeros((_round_up(m.depth, 2), len(channels)), np.int16)
+            taps = np.zeros((align(m.depth, 2), len(channels)), np.int16)
             taps[: m.depth] = weights[:, channels]
             pairs = taps.reshape(len(taps) // 2, 2, -1, 2, self.lanes).transpose(2, 0, 3, 4, 1)
             layout, words = PAIRS, self.pair_words(pairs)
@@ -123,7 +124,7 @@ class VectorTarget(Target):
         m = p.filter
         if m.layout == PLAIN:
             return super().depthwise_footprint(f, p, window)
-        group = m.hints[3]
+        group = m.hints[_GROUP_HINT]
         f.require(0 < group <= window.x.output and m.depth <= _MAX_TAPS and m.layout != QUADS)
         padded = self._finish_footprint(f, m, f.item_bytes, group * m.channels)
         f.read(m.weights, padded * (m.depth if m.layout == FLOATS else -(-m.depth // 2)), 4)
@@ -157,7 +158,7 @@ class VectorTarget(Target):
             flipped = finish.bias - self.quad_flip * weights.sum(axis=1, dtype=np.int32)
             finish = finish._replace(bias=flipped)
         run, per_word = m.depth // runs, 4 // _STAGED_BYTES[layout]
-        shape = (_round_up(m.channels, self.lanes), runs, _round_up(run, per_word))
+        shape = (align(m.channels, self.lanes), runs, align(run, per_word))
         items = np.zeros(shape, _ITEM_TYPES[layout])
         items[: m.channels, :, :run] = weights.reshape(m.channels, runs, run)
         parts = _panels(items.view(np.int32).reshape(len(items), -1), self.lanes, panel)
@@ -169,7 +170,7 @@ class VectorTarget(Target):
     def _fields(
         self, m: Matrix, layout: int, words: Array, finish: Finish, panel: int = 0, group: int = 0
     ) -> Params:
-        bias = np.zeros(_round_up(len(finish.bias), 2 * self.lanes), finish.bias.dtype)
+        bias = np.zeros(align(len(finish.bias), 2 * self.lanes), finish.bias.dtype)
         bias[: len(finish.bias)] = finish.bias
         factors, sharing = finish.blocked_factors(self.lanes)
         return m.fields(
@@ -185,7 +186,7 @@ class VectorTarget(Target):
         words = runs * -(-(m.depth // runs * _STAGED_BYTES[m.layout]) // 4)
         vectors, extra = -(-m.channels // self.lanes), 0
         if m.layout == QUADS:
-            f.require(self.takes_quads(m.hints[1], runs))
+            f.require(self.takes_quads(m.hints[_PANEL_HINT], runs))
             panels = vectors // ROW_PANEL + (vectors % ROW_PANEL).bit_count()
             extra = panels * self.quad_panel_extra_words(words)
         f.read(m.weights, vectors * self.lanes * words + extra, 4)
@@ -196,8 +197,8 @@ class VectorTarget(Target):
             m.layout in _LAYOUTS_FOR_ITEM_BYTES[item_bytes],
             "its weights are packed for another platform",
         )
-        kind, sharing, block = m.hints[0], m.hints[2], 2 * self.lanes
-        padded = _round_up(channels, block)
+        kind, sharing, block = m.hints[_FINISH_HINT], m.hints[_SHARING_HINT], 2 * self.lanes
+        padded = align(channels, block)
         f.require(OUTPUT_BITS.get(kind) == m.output_bits and (kind == TO_F32) == (item_bytes == 4))
         f.require(0 < sharing * block <= padded)
         f.read(m.bias, padded, 4)
@@ -208,10 +209,6 @@ class VectorTarget(Target):
     def _staging_footprint(self, f: Footprint, ref: int, layout: int, items: int) -> None:
         """Copies spill, and loads reach, up to a block past the end."""
         f.write(ref, items + 4 * self.lanes, _STAGED_BYTES[layout])
-
-
-def _round_up(count: int, unit: int) -> int:
-    return -(-count // unit) * unit
 
 
 def _constant_weights(m: Matrix, shape: tuple[int, int]) -> Array | None:
@@ -242,7 +239,7 @@ def _span(axis: WindowAxis) -> int:
 
 
 def _staged_pixels(window: Window, phases: int = 1) -> int:
-    return _span(window.y) * _round_up(_span(window.x), phases)
+    return _span(window.y) * align(_span(window.x), phases)
 
 
 def _is_worth_staging(window: Window, channels: int) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from luci_py.graph import Array
-from luci_py.plan.matrix import Matrix
+from luci_py.plan.matrix import Matrix, short_significands
 
 TO_S8, TO_RECTIFIED_S8, TO_MIRRORED_S8 = range(3)
 TO_S16, TO_MIRRORED_S16, WIDE_TO_S16, TO_S32, TO_F32 = range(3, 8)
@@ -44,18 +44,17 @@ class Finish(NamedTuple):
 
 def finish_of(m: Matrix, weights: Array, prefers_affine: bool) -> Finish | None:
     """For `weights` [channels, depth] with no zero point; None if only the plain loops can."""
-    assert m.bias is None or isinstance(m.bias, np.ndarray)
-    bias = np.zeros(m.channels, np.int32) if m.bias is None else m.bias.reshape(-1)
     if m.dtype == "float32":
+        bias = np.zeros(m.channels) if m.bias is None else np.ravel(np.asarray(m.bias))
         return Finish(TO_F32, bias.astype(np.float32))
-    bias = bias - m.input_zero_point * weights.sum(axis=1, dtype=np.int64)
+    bias = m.folded_biases(weights)
     if m.output_bits == 32:
         return Finish(TO_S32, bias.astype(np.int32))
     significands, exponents = m.channel_multipliers().astype(np.int64).T
     if m.sum_bits == 64:
         if m.output_bits != 16 or _magnitudes(weights).max() >= 1 << 16:  # Sums beyond 32 bits.
             return None
-        reduced, bits = np.minimum((significands + 0x8000) >> 16, 0x7FFF), 15 - exponents
+        reduced, bits = short_significands(significands), 15 - exponents
         factors = _affine(reduced, bits, bias * reduced + (1 << (bits - 1)))
         return Finish(WIDE_TO_S16, np.zeros(m.channels, np.int32), factors)
     right = np.where(significands == 0, 1, np.maximum(-exponents, 0))
@@ -80,8 +79,7 @@ def _affine_kind(m: Matrix, weights: Array, significands: Array, right: Array) -
     # The first rounding takes ties upward. A tie needs 2^30 to divide sum * significand.
     first_tie = (1 << 30) // np.maximum(significands & -significands, 1)
     largest = _magnitudes(weights) * (abs(m.input_zero_point) - int(np.iinfo(m.dtype).min))
-    if isinstance(m.bias, np.ndarray):
-        largest += np.abs(m.bias.reshape(-1).astype(np.int64))
+    largest += np.abs(m.biases())
     is_clamped = (first_tie * significands) >> (31 + right) > 1 << m.output_bits
     if largest.max() < 1 << 31 and ((first_tie > largest) | is_clamped).all():
         return TO_MIRRORED_S8 if m.output_bits == 8 else TO_MIRRORED_S16
