@@ -17,13 +17,13 @@ from luci_py.runtime.batch import load_inputs
 @click.command("emulate")
 @common.model_argument
 @click.option("--target", type=click.Choice(TARGETS), default="cortex-m4", show_default=True)
-@click.option("--data", multiple=True, type=click.Path(), help="Inputs, in place of noise.")
+@click.option("--data", multiple=True, type=common.PATH, help="Inputs, in place of noise.")
 @click.option("--samples", type=click.IntRange(1), default=4, help="Of the data.  [default: 4]")
 @click.option("--core", type=click.Choice(list(CORES)), help="Where a portable export runs.")
 @click.option("--compiler", type=click.Choice(COMPILERS), help="[default: the core's best]")
 @click.option("--cflag", "cflags", multiple=True, help="A compiler flag, as in --cflag=-Os.")
 @click.option("--streaming", is_flag=True, help="Take one time step in each invoke.")
-@click.option("--keep", type=click.Path(), help="Leave the sources and the image in this folder.")
+@click.option("--keep", type=common.PATH, help="Leave the sources and the image in this folder.")
 @click.option(
     "--timeout",
     type=click.IntRange(1, 10**6),
