@@ -10,7 +10,20 @@
 
 #define PAL_UNUSED __attribute__((unused))
 
+/* GCC puts a stack canary or a coverage counter even into a naked function, over its arguments. */
+#if __has_attribute(no_stack_protector)
+#define PAL_NO_CANARY no_stack_protector
+#else
+#define PAL_NO_CANARY optimize("no-stack-protector")
+#endif
+#if __has_attribute(no_profile_instrument_function)
+#define PAL_NO_PROBES no_instrument_function, no_profile_instrument_function
+#else
+#define PAL_NO_PROBES no_instrument_function
+#endif
+
 /* Naked, so that no optimisation level or frame pointer can take a register away. */
-#define PAL_ASSEMBLY static __attribute__((naked, noinline, unused, no_instrument_function)) void
+#define PAL_ASSEMBLY \
+  static __attribute__((naked, noinline, unused, PAL_NO_CANARY, PAL_NO_PROBES)) void
 
 #endif

@@ -1,5 +1,7 @@
 """Any kernel can go into an export."""
 
+import re
+
 import pytest
 
 from luci_py.export import TARGETS
@@ -26,3 +28,14 @@ def test_each_family_stands_alone(tmp_path):
 def test_all_kernels_draw_no_warning_on_a_core(core, compiler, tmp_path):
     (tmp_path / "all.c").write_text(kernel_source(target_named(core), kernels()) + "\n")
     assert Toolchain(core, compiler, tmp_path, 300).compile("all.c", UNUSED) == ""
+
+
+@needs("arm-none-eabi-gcc", "qemu-system-arm")
+@pytest.mark.parametrize("target", ["cortex-m0plus", "cortex-m4", "cortex-m55"])
+def test_instrumentation_stays_out_of_the_assembly(target, tmp_path):
+    (tmp_path / "model.c").write_text(kernel_source(target_named(target), []) + "\n")
+    flags = ["-O0", "-fstack-protector-all", "--coverage", "-finstrument-functions", "-S"]
+    Toolchain(target, "gcc", tmp_path, 300).compile("model.c", flags)
+    # GCC marks a naked function in a comment, and then where the inline assembly starts.
+    prologues = re.findall(r"Naked Function(.*?)@ \d+ \"", (tmp_path / "model.s").read_text(), re.S)
+    assert prologues and not re.search(r"^\t\w", "".join(prologues), re.M)
