@@ -170,4 +170,5 @@ def _float_checks(program: Program, watched: dict[Source, list[Slot]], found: Tr
 
 def _spread(items: list[_Item], count: int) -> list[_Item]:
     """At most that many, evenly spaced back from the last."""
-    return items[:: -max(1, -(-len(items) // count))][::-1]
+    step = max(1, math.ceil(len(items) / count))
+    return items[(len(items) - 1) % step :: step]

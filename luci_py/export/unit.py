@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from luci_py.export import helium_faults
 from luci_py.export.c_text import byte_lines, comment, fields, lines, wrapped
 from luci_py.export.job import Job
-from luci_py.export.program import Program, Stage, WrittenInC, jumps_of
+from luci_py.export.program import Program, WrittenInC, jumps_of
 from luci_py.export.sources import kernel_source
 from luci_py.plan.native import kernels
 from luci_py.plan.plan import Plan, Slot
@@ -45,6 +45,16 @@ _MACROS = """\
 #define LUCI_BUSY_STAGE LUCI_STAGE
 #endif"""
 
+# Its results are integers, which must be the desktop's, but it computes them in floats.
+_ROUNDS_FLOATS = "resize_bilinear_u8"
+_NO_FUSING = """\
+/* A fused multiply-add would round the resized pixels differently. */
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("fp-contract=off")
+#else
+#pragma STDC FP_CONTRACT OFF
+#endif"""
+
 
 def unit(job: Job, extras: Sequence[str] = ()) -> str:
     """The text of NAME.c, ending with `extras`."""
@@ -57,7 +67,7 @@ def unit(job: Job, extras: Sequence[str] = ()) -> str:
         *dict.fromkeys(source for own in in_c for source in own.c_sources),
         _constants(job, max(16, target.alignment)),
         _function("LUCI_STAGE luci_reset", plan, plan.reset),
-        *(_stage(program, number, stage) for number, stage in enumerate(program.stages)),
+        *_stages(program),
         _interface(job),
         *map(helium_faults.as_written, extras),
     ]
@@ -65,6 +75,7 @@ def unit(job: Job, extras: Sequence[str] = ()) -> str:
     parts = [
         f"/* The model {name}, exported by luci-py for {plan.target}. Generated: do not edit. */\n"
         f'#include "{name}.h"' + "\n\n#include <math.h>" * needs_math,
+        *([_NO_FUSING] if _ROUNDS_FLOATS in used else []),
         _MACROS,
         helium_faults.MACROS,
         helium_faults.as_written(kernel_source(target, used)),
@@ -92,15 +103,15 @@ LUCI_ALIGNED({alignment}) static const uint8_t luci_constants[{len(data)}] = {{
 }};"""
 
 
-def _stage(program: Program, number: int, stage: Stage) -> str:
+def _stages(program: Program) -> Iterator[str]:
     def work(steps: range) -> int:
         return sum(program.work[steps.start : steps.stop])
 
-    is_busy = len(stage.steps) <= _MOST_SPECIALISED_STEPS and (
-        work(stage.steps) >= _SPECIALISED_SHARE * work(program.plan.main.steps)
-    )
-    head = f"{'LUCI_BUSY_STAGE' if is_busy else 'LUCI_STAGE'} luci_stage_{number}"
-    return f"{comment(stage.title)}\n{_function(head, program.plan, stage.steps)}"
+    enough = _SPECIALISED_SHARE * work(program.plan.main.steps)
+    for number, stage in enumerate(program.stages):
+        is_busy = len(stage.steps) <= _MOST_SPECIALISED_STEPS and work(stage.steps) >= enough
+        head = f"{'LUCI_BUSY_STAGE' if is_busy else 'LUCI_STAGE'} luci_stage_{number}"
+        yield f"{comment(stage.title)}\n{_function(head, program.plan, stage.steps)}"
 
 
 def _function(head: str, plan: Plan, steps: range) -> str:
