@@ -12,6 +12,7 @@ from luci_py.graph import Operator
 from luci_py.runtime.session import Session
 from tests.export.host import GESTURES, MODELS, Built, gestures, needs
 from tests.support.corpus import Case, needs_corpus
+from tests.support.lstms import random_lstm
 from tests.support.making import const, tensor
 
 
@@ -153,3 +154,10 @@ def test_a_variable_that_is_more_than_a_loops_state_is_refused():
     graph.main.outputs += next(o for o in graph.main.operators if o.kind == "READ_VARIABLE").outputs
     with pytest.raises(UnsupportedError, match=r"READ_VARIABLE.* cannot take one step"):
         streamed(graph, Settings())
+
+
+def test_a_sequence_too_long_for_the_self_test_is_refused_at_once():
+    size = (1, 300_000, 1, 1)
+    content = random_lstm(np.random.default_rng(0), "int8", size=size, time_major=False)
+    with pytest.raises(UnsupportedError, match="300,000 time steps, and the limit is 250,000"):
+        export_model(content, streaming=True)

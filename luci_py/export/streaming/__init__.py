@@ -14,6 +14,9 @@ from luci_py.export.streaming.rewrite import RECURRENT, CannotStream, Rewrite, S
 from luci_py.export.streaming.rules import stream_operator
 from luci_py.graph import Array, Graph, Subgraph
 
+# The self-test is worked out by running two whole sequences, an invoke at a time.
+_MOST_STEPS = 250_000
+
 
 class Timeline(NamedTuple):
     """How the whole model's tensors relate to those of its invokes."""
@@ -53,6 +56,10 @@ def streamed(graph: Graph, settings: Settings) -> tuple[Graph, Settings, Timelin
     if settings.arithmetic in ("cmsis-nn", "one"):
         causes = [f"the arithmetic {settings.arithmetic} forgets the state at each invoke"]
     for streams in () if causes else _guesses(main, lengths):
+        steps = next(iter(streams.values())).steps
+        if steps > _MOST_STEPS:
+            causes.append(f"it has {steps:,} time steps, and the limit is {_MOST_STEPS:,}")
+            continue
         try:
             rewrite = Rewrite(graph.copy(), settings, streams)
             for op in rewrite.pending:
@@ -62,7 +69,7 @@ def streamed(graph: Graph, settings: Settings) -> tuple[Graph, Settings, Timelin
             causes.append(str(refusal))
             continue
         input_axes = [streams[i].axis if i in streams else None for i in main.inputs]
-        timeline = Timeline(next(iter(streams.values())).steps, input_axes, output_axes)
+        timeline = Timeline(steps, input_axes, output_axes)
         own = {**settings.custom_operators, **OPERATORS}
         return rewrite.graph, settings._replace(custom_operators=own, input_shapes={}), timeline
     cause = causes[0] if causes else "no input has the time axis of its recurrent layers"

@@ -11,6 +11,13 @@ from luci_py.export.streaming.rewrite import Rewrite, Stream
 from luci_py.graph import ABSENT, Array, Operator, Subgraph
 from luci_py.ops.registry import operators
 
+_BINARY: dict[str, np.ufunc] = {
+    "ADD": np.add,
+    "SUB": np.subtract,
+    "LESS": np.less,
+    "LOGICAL_AND": np.logical_and,
+}
+
 
 def stream_loop(r: Rewrite, op: Operator) -> bool:
     """Emit the body, if turn n reads step n of each stream and writes step n of each sequence."""
@@ -25,7 +32,7 @@ def _evaluate(subgraph: Subgraph, known: dict[int, Array]) -> dict[int, Array]:
     """The tensors that follow from those and from constants by affine index arithmetic."""
     values = {i: t.data for i, t in enumerate(subgraph.tensors) if t.data is not None} | known
     for op in subgraph.operators:
-        if op.is_custom or not all(i in values for i in op.inputs):
+        if op.is_custom or not op.outputs or not all(i in values for i in op.inputs):
             continue
         given, output = [values[i] for i in op.inputs], subgraph.tensors[op.outputs[0]]
         if output.dtype not in ("int32", "int64", "bool") or len(output.shape) > 1:
@@ -39,14 +46,6 @@ def _evaluate(subgraph: Subgraph, known: dict[int, Array]) -> dict[int, Array]:
         elif op.kind in _BINARY:
             values[op.outputs[0]] = np.asarray(_BINARY[op.kind](*given))
     return values
-
-
-_BINARY: dict[str, np.ufunc] = {
-    "ADD": np.add,
-    "SUB": np.subtract,
-    "LESS": np.less,
-    "LOGICAL_AND": np.logical_and,
-}
 
 
 class _Loop:
@@ -71,6 +70,8 @@ class _Loop:
         self.turns = [self._values(self.body, turn) for turn in range(self.steps)]
         self.work = [o for o in self.body.operators if not self.turns[0].keys() >= {*o.outputs}]
         self.writes = {p: o for p, pair in ends for o in self.work if self._writes_step(o, *pair)}
+        known = {*self.fixed, *self.counters, *self.writes}
+        self.carried = [p for p in range(len(self.initial)) if p not in known]
 
     def _values(self, subgraph: Subgraph, turn: int) -> dict[int, Array]:
         known = {p: value for p in self.fixed if (value := self.initial[p]) is not None}
@@ -103,38 +104,45 @@ class _Loop:
             and self._counts(op.inputs[2])
         )
 
-    def _carried(self) -> list[int]:
-        others = {*self.fixed, *self.counters, *self.writes}
-        return [p for p in range(len(self.initial)) if p not in others]
-
     def is_over_steps(self) -> bool:
-        r, op, body = self.r, self.op, self.body
-        goes_on = [
-            self._values(self.condition, turn).get(self.condition.outputs[0])
-            for turn in range(self.steps + 1)
-        ]
-        # These differ from turn to turn, or are whole sequences.
-        unavailable = {i for i in self.turns[0] if body.tensors[i].data is None} | self.streams
-        unavailable -= {body.inputs[p] for p in self.fixed} - self.streams
-        unavailable |= {
-            i for write in self.writes.values() for i in (write.inputs[0], *write.outputs)
-        }
-        plain = [o for o in self.work if o not in self.writes.values() and not self._reads_step(o)]
-        read = {i for o in plain for i in o.inputs} | {body.outputs[p] for p in self._carried()}
-        read |= {write.inputs[1] for write in self.writes.values()}
         return (
-            [x is not None and bool(x) for x in goes_on] == [True] * self.steps + [False]
-            and all(self._counts(body.outputs[p], 1) for p in self.counters)
-            and all(self.initial[p] is not None or p in self.stored for p in self._carried())
-            and set(self.stored) <= set(self._carried())
-            and all(
-                p in self.fixed and r.streams[i] == Stream(0, r.shape(i)[0]) == (0, self.steps)
-                for p, i in enumerate(op.inputs)
-                if i in r.streams
-            )
-            and not read & unavailable
-            and all(not o.is_custom and operators()[o.kind].is_pure for o in plain)
+            self._turns_once_a_step()
+            and all(self.initial[p] is not None or p in self.stored for p in self.carried)
+            and set(self.stored) <= set(self.carried)
+            and self._only_reads_its_streams()
+            and self._needs_only_its_own_step()
         )
+
+    def _turns_once_a_step(self) -> bool:
+        turns = range(self.steps + 1)
+        answers = (self._values(self.condition, n).get(self.condition.outputs[0]) for n in turns)
+        goes_on = [None if answer is None else bool(answer) for answer in answers]
+        return goes_on == [True] * self.steps + [False] and all(
+            self._counts(self.body.outputs[p], 1) for p in self.counters
+        )
+
+    def _only_reads_its_streams(self) -> bool:
+        """And has each with time first, one row to a step."""
+        r = self.r
+        return all(
+            p in self.fixed
+            and r.streams[i] == Stream(0, self.steps)
+            and r.shape(i)[0] == self.steps
+            for p, i in enumerate(self.op.inputs)
+            if i in r.streams
+        )
+
+    def _needs_only_its_own_step(self) -> bool:
+        """Whether the rest of the body is pure, and reads neither the turn nor a whole sequence."""
+        body, writes = self.body, self.writes.values()
+        from_turn = {i for i in self.turns[0] if body.tensors[i].data is None}
+        from_turn -= {body.inputs[p] for p in self.fixed}
+        sequences = self.streams | {i for o in writes for i in (o.inputs[0], *o.outputs)}
+        rest = [o for o in self.work if o not in writes and not self._reads_step(o)]
+        read = {i for o in rest for i in o.inputs} | {o.inputs[1] for o in writes}
+        read |= {body.outputs[p] for p in self.carried}
+        is_pure = all(not o.is_custom and operators()[o.kind].is_pure for o in rest)
+        return is_pure and not read & (from_turn | sequences)
 
     def emit(self) -> None:
         r, op, body = self.r, self.op, self.body
@@ -154,7 +162,7 @@ class _Loop:
             r.emit(Operator(kind, inputs, outputs, options, is_custom=True, sources=op.sources))
 
         read = {*body.outputs, *(index for inner in self.work for index in inner.inputs)}
-        remembered = [p for p in self._carried() if body.inputs[p] in read - outer.keys()]
+        remembered = [p for p in self.carried if body.inputs[p] in read - outer.keys()]
         for p in remembered:
             memory(RECALL, p, [], [placed(body.inputs[p])])
         for inner in self.work:
