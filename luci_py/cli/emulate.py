@@ -9,7 +9,7 @@ import click
 from luci_py import Interpreter, Limits
 from luci_py.cli import _common as common
 from luci_py.export import TARGETS, Emulation, emulate_model
-from luci_py.export.toolchain import COMPILERS, CORES
+from luci_py.export.toolchain import COMPILERS, CORES, LONGEST_TIMEOUT
 from luci_py.formats.atomic import refuse_overwriting
 from luci_py.runtime.batch import load_inputs
 
@@ -26,7 +26,7 @@ from luci_py.runtime.batch import load_inputs
 @click.option("--keep", type=common.PATH, help="Leave the sources and the image in this folder.")
 @click.option(
     "--timeout",
-    type=click.IntRange(1, 10**6),
+    type=click.IntRange(1, LONGEST_TIMEOUT),
     default=300,
     show_default=True,
     help="Seconds for each tool.",

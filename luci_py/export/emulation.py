@@ -23,6 +23,7 @@ from luci_py.export.tolerance import agrees, tolerance
 from luci_py.export.toolchain import Toolchain
 from luci_py.formats.atomic import write_folder_atomically
 from luci_py.graph import Array
+from luci_py.plan.c_files import BOARDS
 from luci_py.runtime.arrays import fit_input
 from luci_py.runtime.session import Session
 
@@ -87,7 +88,7 @@ def emulate_model(
 ) -> Emulation:
     """Export, cross-compile, run under QEMU and compare with the desktop.
 
-    `inputs` has an array for each input, with a leading sample axis; without it, noise is used.
+    `inputs` lists an array for each input, with a leading sample axis; without it, noise is used.
     `core` is the target's own, or a Cortex-M4 for "portable". `compiler` is "gcc" or "clang", and
     `cflags` follow -O2. `timeout` is in seconds for each tool. The build is left in `keep`.
     """
@@ -98,6 +99,8 @@ def emulate_model(
         raise InputError(f"an export for {target} runs on that core alone, not on {core}")
     if streaming and not reset:
         raise InputError("a streaming export is compared one sequence at a time, from fresh state")
+    if isinstance(cflags, str):
+        raise InputError(f"cflags is a list of flags, such as {cflags.split()}")
     samples = _samples(job, inputs)
     wanted = _on_desktop(job, samples, reset)
     with contextlib.nullcontext(keep) if keep else tempfile.TemporaryDirectory() as name:
@@ -107,7 +110,7 @@ def emulate_model(
         tools = Toolchain(core, compiler, folder, timeout)
         warnings = tools.compile("model.c", cflags)
         size = tools.measure("model.o", _API)
-        tools.run("model.o")
+        tools.run(str(BOARDS / "harness.c"), "model.o")
         reply = Reply((folder / "reply.bin").read_bytes(), job, len(samples))
         version = tools.version()
     compared = [
@@ -148,7 +151,10 @@ def _samples(job: Job, inputs: Sequence[Any] | None) -> list[list[Array]]:
             raise InputError(f"{origin}: it accepts no made-up input; give it data")
         return found.inputs
     if len(inputs) != len(slots):
-        raise InputError(f"{origin}: it takes {len(slots)} inputs, but got {len(inputs)}")
+        raise InputError(
+            f"{origin}: give a list with an array of samples for each input; "
+            f"it has {len(slots)}, but the list has {len(inputs)}"
+        )
     arrays = [fit_input(x, slot, origin, many=True) for x, slot in zip(inputs, slots, strict=True)]
     counts = [len(array) for array in arrays]
     if min(counts) == 0 or len(set(counts)) > 1:

@@ -13,6 +13,8 @@ from luci_py.errors import InputError, ToolError
 from luci_py.plan.c_files import BOARDS
 
 COMPILERS = ("gcc", "clang")
+LONGEST_TIMEOUT = 2_000_000
+"""In seconds. The operating system takes little more."""
 
 _FLAGS = ("-O2", "-std=c99", "-Wall", "-Wextra", "-pedantic", "-ffunction-sections")
 _FLAGS_OF_EXPORT = (*_FLAGS, "-fdata-sections")
@@ -40,51 +42,61 @@ class Architecture(NamedTuple):
 
 
 _ARM = Architecture(
-    *("arm-none-eabi-", "gcc-arm-none-eabi", "libnewlib-arm-none-eabi"),
-    *("qemu-system-arm", "qemu-system-arm", "cortex_m.c"),
+    tool_prefix="arm-none-eabi-",
+    gcc_package="gcc-arm-none-eabi",
+    library_package="libnewlib-arm-none-eabi",
+    qemu="qemu-system-arm",
+    qemu_package="qemu-system-arm",
+    startup="cortex_m.c",
     gcc_flags=(),
     clang_flags=("--target=arm-none-eabi", "-fshort-enums", "-fomit-frame-pointer"),
 )
 _RISCV = Architecture(
-    *("riscv64-unknown-elf-", "gcc-riscv64-unknown-elf", "picolibc-riscv64-unknown-elf"),
-    *("qemu-system-riscv32", "qemu-system-misc", "riscv.c"),
+    tool_prefix="riscv64-unknown-elf-",
+    gcc_package="gcc-riscv64-unknown-elf",
+    library_package="picolibc-riscv64-unknown-elf",
+    qemu="qemu-system-riscv32",
+    qemu_package="qemu-system-misc",
+    startup="riscv.c",
     gcc_flags=("--specs=picolibc.specs", "--picolibc-buildtype=release"),
     clang_flags=("--target=riscv32-unknown-elf", "-fno-addrsig"),
 )
 
 
+class Board(NamedTuple):
+    """A machine of QEMU's, and what csrc/boards needs to be built for it."""
+
+    name: str
+    linker_script: str
+    qemu_flags: str
+    c_flags: str = ""
+
+
 class Core(NamedTuple):
-    """A processor and the QEMU board that has it."""
+    """A processor and the board that has it."""
 
     architecture: Architecture
     flags: str
     compiler: str
     """The one whose code is usually faster."""
-    board: str
-    qemu_flags: str
-    board_flags: str = ""
+    board: Board
 
 
-_MPS2 = "-DFPGAIO=0x40028000 -DCOUNTER_HZ=25000000"
+_AN385 = Board(
+    "mps2-an385", "mps2.ld", "-icount shift=7", "-DFPGAIO=0x40028000 -DCOUNTER_HZ=25000000"
+)
+_AN386 = _AN385._replace(name="mps2-an386")
+_AN547 = Board(
+    "mps3-an547", "mps3.ld", "-icount shift=7", "-DFPGAIO=0x49302000 -DCOUNTER_HZ=32000000"
+)
+_VIRT = Board("virt", "virt.ld", "-icount shift=0 -bios none")
 CORES = {
-    "cortex-m0plus": Core(
-        _ARM,
-        "-mcpu=cortex-m0plus -mthumb -mfloat-abi=soft",
-        *("clang", "mps2-an385", "-icount shift=7", _MPS2),
-    ),
+    "cortex-m0plus": Core(_ARM, "-mcpu=cortex-m0plus -mthumb -mfloat-abi=soft", "clang", _AN385),
     "cortex-m4": Core(
-        _ARM,
-        "-mcpu=cortex-m4 -mthumb -mfloat-abi=hard -mfpu=fpv4-sp-d16",
-        *("gcc", "mps2-an386", "-icount shift=7", _MPS2),
+        _ARM, "-mcpu=cortex-m4 -mthumb -mfloat-abi=hard -mfpu=fpv4-sp-d16", "gcc", _AN386
     ),
-    "cortex-m55": Core(
-        _ARM,
-        "-mcpu=cortex-m55 -mthumb -mfloat-abi=hard",
-        *("clang", "mps3-an547", "-icount shift=7", "-DFPGAIO=0x49302000 -DCOUNTER_HZ=32000000"),
-    ),
-    "rv32imc": Core(
-        _RISCV, "-march=rv32imc -mabi=ilp32", "gcc", "virt", "-icount shift=0 -bios none"
-    ),
+    "cortex-m55": Core(_ARM, "-mcpu=cortex-m55 -mthumb -mfloat-abi=hard", "clang", _AN547),
+    "rv32imc": Core(_RISCV, "-march=rv32imc -mabi=ilp32", "gcc", _VIRT),
 }
 
 
@@ -103,6 +115,8 @@ class Toolchain:
             raise InputError(f"there is no core {core!r}; choose from {', '.join(CORES)}")
         if compiler not in (None, *COMPILERS):
             raise InputError(f"there is no compiler {compiler!r}; choose gcc or clang")
+        if not 0 < timeout <= LONGEST_TIMEOUT:
+            raise InputError(f"the timeout must be above 0 and at most {LONGEST_TIMEOUT:,} seconds")
         self.core, self.folder, self.timeout = CORES[core], folder, timeout
         tools = self.core.architecture
         gcc = _find([f"{tools.tool_prefix}gcc"], f"{tools.gcc_package} {tools.library_package}")
@@ -132,19 +146,17 @@ class Toolchain:
         text, data, bss = self._run([self._size, "alone.elf"]).stdout.splitlines()[1].split()[:3]
         return Size(int(text) + int(data), int(data) + int(bss))
 
-    def run(self, object_file: str) -> None:
-        """Link with the harness and run that to its end."""
-        sources = [str(BOARDS / name) for name in ("harness.c", self.core.architecture.startup)]
-        flags = [*_FLAGS, "-I.", *self.core.board_flags.split()]
-        self._link([*flags, *sources, object_file], "firmware.elf")
-        command = [self._qemu, "-machine", self.core.board, *self.core.qemu_flags.split()]
+    def run(self, *files: str) -> None:
+        """Link sources and objects that have a `harness_main`, and run that to its end."""
+        board, startup = self.core.board, str(BOARDS / self.core.architecture.startup)
+        self._link([*_FLAGS, "-I.", *board.c_flags.split(), startup, *files], "firmware.elf")
+        command = [self._qemu, "-machine", board.name, *board.qemu_flags.split()]
         command += ["-display", "none", "-monitor", "none", "-serial", "none", "-nic", "none"]
         self._run([*command, "-semihosting", "-kernel", "firmware.elf"])
 
     def _link(self, inputs: Sequence[str], output: str) -> None:
-        script = self.core.board.partition("-")[0] + ".ld"
         flags = ["-nostartfiles", "-Wl,--gc-sections", "-L", str(BOARDS)]
-        flags += ["-T", str(BOARDS / script)]
+        flags += ["-T", str(BOARDS / self.core.board.linker_script)]
         self._run([*self._gcc, *inputs, *flags, "-lm", "-o", output])
 
     def _library_headers(self) -> str:
@@ -173,7 +185,7 @@ class Toolchain:
             raise ToolError(
                 f"{tool} did not finish in {self.timeout:g} s; allow a longer timeout"
             ) from None
-        except OSError as error:
+        except (OSError, ValueError) as error:
             raise ToolError(f"cannot start {tool}: {error}") from None
         if done.returncode:
             said = (done.stderr + done.stdout)[:4000].rstrip()

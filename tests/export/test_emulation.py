@@ -11,8 +11,12 @@ from click.testing import CliRunner
 from luci_py import InputError, Interpreter, ToolError
 from luci_py.cli import main
 from luci_py.export import TARGETS, emulate_model, emulation
+from luci_py.formats import read_model
 from tests.export.host import CLANG, GESTURES, MODELS, gestures, needs, run
+from tests.ops.test_detection import random_case
 from tests.support.corpus import Case, needs_corpus
+from tests.support.making import const, model, op, random_inputs, tensor
+from tests.support.oracles import run_litert
 
 pytestmark = needs(
     "arm-none-eabi-gcc", "riscv64-unknown-elf-gcc", "qemu-system-arm", "qemu-system-riscv32"
@@ -155,6 +159,13 @@ def test_bad_requests():
         emulate_model(GESTURES, target="cortex-m55", core="rv32imc")
     with pytest.raises(InputError, match="same samples"):
         emulate_model(GESTURES, [gestures()[:0]])
+    with pytest.raises(InputError, match="a list with an array of samples for each input"):
+        emulate_model(GESTURES, gestures())
+    with pytest.raises(InputError, match="a list of flags"):
+        emulate_model(GESTURES, cflags="-Os")
+    for timeout in (0, float("nan"), float("inf")):
+        with pytest.raises(InputError, match="timeout"):
+            emulate_model(GESTURES, timeout=timeout)
 
 
 def test_the_command_streams():
@@ -165,3 +176,25 @@ def test_the_command_streams():
     printed = json.loads(result.stdout)
     assert (result.exit_code, printed["bit_exact"], printed["samples"]) == (0, True, 4)
     assert printed["time_steps"] == gestures().shape[2]
+
+
+@pytest.mark.parametrize("compiler", ["gcc", pytest.param("clang", marks=needs(CLANG))])
+def test_a_uint8_resize_is_exact_where_the_compiler_would_fuse_its_floats(compiler):
+    source, output = (tensor((1, size, size, 4), "uint8", 0.1) for size in (7, 30))
+    resize = op("RESIZE_BILINEAR", [source, const([30, 30], "int32")], [output])
+    content = model(resize)
+    inputs = random_inputs(np.random.default_rng(0), read_model(content))
+    result = emulate_model(content, inputs, compiler=compiler, cflags=["-std=gnu11"])
+    assert (result.self_test, result.warnings) == (0, "")
+    np.testing.assert_array_equal(result.outputs[0], run_litert(content, inputs)[0])
+
+
+@pytest.mark.parametrize(
+    ("target", "dtype"), [*zip(CORES, ["float32", "uint8", "int8", "float32"], strict=True)]
+)
+def test_detection(target, dtype):
+    seed, is_regular = CORES.index(target), dtype == "float32"
+    content, inputs = random_case(np.random.default_rng(seed), dtype, use_regular_nms=is_regular)
+    result = emulate_model(content, inputs, target=target)
+    assert (result.matches, result.self_test, result.warnings) == (True, 0, "")
+    assert result.outputs[3].item() > 0

@@ -1,7 +1,6 @@
 """The Helium loops against TFLite Micro, under QEMU."""
 
 import itertools
-import subprocess
 import zlib
 from functools import partial
 
@@ -10,7 +9,7 @@ import pytest
 
 from luci_py.export import emulate_model, helium_faults
 from luci_py.export.sources import kernel_source
-from luci_py.export.toolchain import CORES, Toolchain
+from luci_py.export.toolchain import Toolchain
 from luci_py.formats import read_model
 from luci_py.plan.c_files import BOARDS
 from luci_py.plan.native import kernels
@@ -152,18 +151,9 @@ def test_every_unrolled_depth(tmp_path):
 def test_sigmoid_and_tanh_of_every_int16(compiler, tmp_path):
     """The LSTM's vector functions against the portable ones, which the desktop runs."""
     (tmp_path / "check.c").write_text(kernel_source(target_named(TARGET), []) + _EVERY_INT16)
-    Toolchain(TARGET, compiler, tmp_path, 60).compile("check.c", [f"-I{BOARDS}"])
-    core = CORES[TARGET]
-    flags = [*core.flags.split(), *core.board_flags.split(), "-nostartfiles", "-L", BOARDS]
-    files = ["-T", BOARDS / "mps3.ld", BOARDS / "cortex_m.c", "check.o", "-o", "check.elf"]
-    run("arm-none-eabi-gcc", *flags, "-Wl,--gc-sections,-z,noexecstack", *files, cwd=tmp_path)
-    board = ["-machine", core.board, "-display", "none", "-nic", "none", "-semihosting"]
-    subprocess.run(
-        ["qemu-system-arm", *board, "-kernel", tmp_path / "check.elf"],
-        check=True,
-        timeout=60,
-        stdin=subprocess.DEVNULL,
-    )
+    tools = Toolchain(TARGET, compiler, tmp_path, 60)
+    tools.compile("check.c", [f"-I{BOARDS}"])
+    tools.run("check.o")  # A difference is a ToolError.
 
 
 @pytest.mark.parametrize("target", [TARGET, "portable"])
