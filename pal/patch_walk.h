@@ -26,7 +26,6 @@ typedef struct {
     for (int32_t lane = 0; lane < lanes; ++lane) values[lane] = initial;                \
     for (int32_t row = 0; row < patch.rows; ++row) {                                    \
       const T *items = input + row * patch.row_stride + first;                          \
-      PAL_NO_GATHERS                                                                    \
       for (int32_t at = 0; at < patch.columns * patch.channels; at += patch.channels) { \
         PAL_KEEP_LOOP                                                                   \
         for (int32_t lane = 0; lane < lanes; ++lane) {                                  \
@@ -50,14 +49,6 @@ typedef struct {
 #define PAL_KEEP_LOOP _Pragma("GCC unroll 4")
 #else
 #define PAL_KEEP_LOOP
-#endif
-
-/* For Helium, Clang 22 would gather one channel from several pixels, and in doing so breaks the
- * count of the loop over the rows. */
-#if defined(__clang__) && defined(__ARM_FEATURE_MVE)
-#define PAL_NO_GATHERS _Pragma("clang loop vectorize(disable)")
-#else
-#define PAL_NO_GATHERS
 #endif
 
 /* Folds the `patch` at `input` into the pixel at `output`. */
