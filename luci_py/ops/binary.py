@@ -16,7 +16,6 @@ from luci_py.ops.node import Lowering
 from luci_py.ops.pointwise import (
     NUMBER_TYPES,
     QUANTIZED,
-    activation_of,
     check_requantization,
     check_zero_points,
     requantization,
@@ -66,7 +65,7 @@ def emit_plain(node: Lowering, operation: str, activation: str = "NONE") -> None
 def _lower_sum(node: Lowering) -> None:
     output = node.output()
     if output.dtype not in QUANTIZED:
-        emit_plain(node, node.kind, activation_of(node))
+        emit_plain(node, node.kind, node.activation)
         return
     terms = [(node.input(0), 1), (node.input(1), -1 if node.kind == "SUB" else 1)]
     (a, a_sign), (b, b_sign) = sorted(terms, key=lambda term: -term[0].scale)
@@ -83,7 +82,7 @@ def _lower_sum(node: Lowering) -> None:
         a_sign=a_sign,
         b_sign=b_sign,
         b_multiplier=split_multiplier(b_scale / (2 * a_scale)),
-        output=requantization(output, real, activation_of(node), max_exponent=0),
+        output=requantization(output, real, node.activation, max_exponent=0),
     )
 
 
@@ -98,7 +97,7 @@ def emit_scaled(node: Lowering, kernel: str, real: Callable[[float, float, float
         b,
         a_zero_point=zero_points[0],
         b_zero_point=zero_points[1],
-        output=requantization(output, real(*scales), activation_of(node)),
+        output=requantization(output, real(*scales), node.activation),
     )
 
 
@@ -107,7 +106,7 @@ def _lower_mul(node: Lowering) -> None:
     if node.output().dtype in QUANTIZED:
         emit_scaled(node, "mul", lambda a, b, output: a * b / output)
     else:
-        emit_plain(node, "MUL", activation_of(node))
+        emit_plain(node, "MUL", node.activation)
 
 
 @operator(

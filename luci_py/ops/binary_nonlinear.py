@@ -9,7 +9,6 @@ from luci_py.ops.node import Lowering, Node
 from luci_py.ops.pointwise import (
     ACTIVATION_TYPES,
     QUANTIZED,
-    activation_of,
     check_requantization,
     check_zero_points,
     requantization,
@@ -33,7 +32,7 @@ def _lower_div(node: Lowering) -> None:
     if node.output().dtype in QUANTIZED:
         emit_scaled(node, "div", lambda a, b, output: a / (b * output))
     else:
-        emit_plain(node, "DIV", activation_of(node))
+        emit_plain(node, "DIV", node.activation)
 
 
 @operator("SQUARED_DIFFERENCE", shapes=binary_shapes, types="float32 int8 int16 int32")

@@ -172,8 +172,8 @@ def _circle_shapes(node: Node) -> list[Shape]:
 def _lower_circle(node: Lowering) -> None:
     size, source, output = _circle_size(node), node.input(), node.output()
     initial = node.input(operand.STATE)
-    if (activation := node.option("fused_activation_function", "NONE")) not in ("NONE", "TANH"):
-        node.unsupported(f"its activation is {activation}, and a GRU has only TANH")
+    if node.activation not in ("NONE", "TANH"):
+        node.unsupported(f"its activation is {node.activation}, and a GRU has only TANH")
     for tensor in (initial, output):
         node.require_type(tensor, "float32")
     # Each bias follows its weights. ONE's names for the two pairs are swapped, so go by shape.

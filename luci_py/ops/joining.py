@@ -35,7 +35,7 @@ def _option_axis(node: Operands, of: Tensor) -> int:
 def _concatenated(node: Node) -> list[Shape]:
     first, parts = node.input(), node.inputs()
     require_one_type(node, *parts)
-    if node.option("fused_activation_function", "NONE") != "NONE":
+    if node.activation != "NONE":
         node.unsupported("it has a fused activation; make that an operator of its own")
     axis = _option_axis(node, first)
     for part in parts:

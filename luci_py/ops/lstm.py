@@ -34,8 +34,8 @@ def _shapes(node: Node) -> list[Shape]:
 
 def _lower_integer(node: Lowering, variants: Variants) -> None:
     arithmetic, dtype = node.settings.arithmetic, node.input().dtype
-    if (activation := node.option("fused_activation_function", "NONE")) != "TANH":
-        node.unsupported(f"its activation is {activation}, and an integer LSTM has only TANH")
+    if node.activation != "TANH":
+        node.unsupported(f"its activation is {node.activation}, and an integer LSTM has only TANH")
     needs_litert = any(variants) or node.kind == "LSTM"
     if needs_litert and (arithmetic in ("cmsis-nn", "one") or dtype == "int16"):
         node.unsupported(
@@ -81,7 +81,7 @@ def _lower(node: Lowering) -> None:
     is_hybrid = node.input(operand.INPUT_WEIGHTS[3]).dtype != "float32"
     if dtype != "float32":
         _lower_integer(node, variants)
-    elif any(variants) or is_hybrid or node.option("fused_activation_function", "NONE") != "TANH":
+    elif any(variants) or is_hybrid or node.activation != "TANH":
         lower_general_float(node, variants)
     else:
         lower_plain(node)

@@ -155,7 +155,7 @@ def lower_general_float(node: Lowering, variants: Variants) -> None:
     """Emit a general kernel for float activations, with float or int8 weights."""
     size, cells, first = size_info(node), cells_of(node), variants.cifg
     inputs, width = size.input_dimension, size.state_dimension
-    activation = node.option("fused_activation_function", "NONE")
+    activation = node.activation
     low, high = real_bounds("NONE" if activation == "TANH" else activation)
     steps = {
         "layer": general_layer(node, variants),

@@ -118,6 +118,11 @@ class Operands:
         """An option; `default` is the schema's."""
         return self.op.options.get(name, default)
 
+    @property
+    def activation(self) -> str:
+        """The fused activation."""
+        return str(self.option("fused_activation_function", "NONE"))
+
     def constant(self, position: int, role: str) -> Array:
         """The value of an input that must be known when compiling."""
         tensor = self.input(position)

@@ -10,7 +10,6 @@ from luci_py.graph import Shape
 from luci_py.ops.broadcasting import UNCLAMPED, Operand, emit_chain
 from luci_py.ops.node import Lowering, Node
 from luci_py.ops.pointwise import (
-    activation_of,
     check_zero_points,
     require_output_quantization,
     same_type_and_shape,
@@ -52,7 +51,7 @@ def _lower_log_softmax(node: Lowering) -> None:
     f"scale says; its rows hold up to {_MAX_L2_DEPTH:,} items.",
 )
 def _lower_l2_normalization(node: Lowering) -> None:
-    if activation_of(node) != "NONE":
+    if node.activation != "NONE":
         node.unsupported("it takes no fused activation; make that an operator of its own")
     if node.input().dtype == "float32":
         emit_rows(node, "l2_normalize_f32")

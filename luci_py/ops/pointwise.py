@@ -29,11 +29,6 @@ def same_type_and_shape(node: Node) -> list[Shape]:
     return [node.input().shape]
 
 
-def activation_of(node: Lowering) -> str:
-    """The operator's fused activation."""
-    return str(node.option("fused_activation_function", "NONE"))
-
-
 def signed_suffix(tensor: Tensor) -> str:
     """The type in the name of the kernel that takes this tensor."""
     return "s8" if tensor.dtype in ("uint8", "bool") else SUFFIX[tensor.dtype]

@@ -8,7 +8,6 @@ from luci_py.graph import Shape
 from luci_py.ops.node import Lowering, Node, Operands
 from luci_py.ops.pointwise import (
     ACTIVATION_TYPES,
-    activation_of,
     check_zero_points,
     require_same_quantization,
     signed_bounds,
@@ -44,10 +43,10 @@ def _pool_shapes(node: Node) -> list[Shape]:
 )
 def _lower_pool(node: Lowering) -> None:
     source = node.input()
-    low, high = real_bounds(activation_of(node))
+    low, high = real_bounds(node.activation)
     if source.dtype != "float32":
         require_same_quantization(node)
-        low, high = signed_bounds(activation_of(node), node.output())
+        low, high = signed_bounds(node.activation, node.output())
     kernel = f"{node.kind.removesuffix('_2D').lower()}_{signed_suffix(source)}"
     params = {"window": _window(node), "low": low, "high": high}
     if source.dtype == "uint8" and node.kind == "AVERAGE_POOL_2D":
@@ -66,7 +65,7 @@ def _lower_pool(node: Lowering) -> None:
 def _lower_l2_pool(node: Lowering) -> None:
     source, output = node.input(), node.output()
     squares, means, roots = scratch(source.nbytes), scratch(output.nbytes), scratch(output.nbytes)
-    low, high = real_bounds(activation_of(node))
+    low, high = real_bounds(node.activation)
     node.emit("square_f32", input=node.ref(source), output=squares, count=source.size)
     node.emit("average_pool_f32", input=squares, output=means, window=_window(node), high=math.inf)
     node.emit("sqrt_f32", input=means, output=roots, count=output.size)

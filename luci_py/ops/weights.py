@@ -117,7 +117,7 @@ def _weight_scales(node: Operands, layer: Layer) -> Array:
 def numbers_of(node: Operands, layer: Layer) -> Matrix:
     """Checks types and scales, and gives all of the layer's `Matrix` but its weights and bias."""
     source, weights, bias, output, channels, depth = layer
-    activation = node.option("fused_activation_function", "NONE")
+    activation = node.activation
     matrix = Matrix(source.dtype, depth, channels, np.empty(0))
     node.require_type(output, source.dtype)
     node.require_type(weights, *_WEIGHT_TYPES[source.dtype])
