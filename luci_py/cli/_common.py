@@ -19,6 +19,8 @@ from luci_py.plan.settings import ARITHMETICS
 
 _BAD_INPUT = 2
 _WIDTH_IN_A_FILE = 160
+_MOST_FITTED_ROWS = 500
+_MOST_PADDING = 48
 
 
 class _Path(click.Path):
@@ -69,7 +71,9 @@ values_option = click.option(
 
 def printable(text: object) -> str:
     """Users' text with its control characters spelt out, so that a terminal only shows it."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    if (plain := str(text)).isprintable():
+        return plain
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in plain)
 
 
 def say(text: object = "", **style: Any) -> None:
@@ -129,25 +133,40 @@ def print_json(result: Any) -> None:
 
 def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Cells stay text. A header that starts with ">" is of a column aligned to the right."""
+    is_right = [header.startswith(">") for header in headers]
+    cells = [[*map(printable, row)] for row in ([h.lstrip(">") for h in headers], *rows)]
+    say()
+    if title:
+        say(title, bold=True)
+    _echo((_fitted if len(cells) <= _MOST_FITTED_ROWS else _padded)(cells, is_right))
+
+
+def _fitted(cells: list[list[str]], is_right: list[bool]) -> str:
+    """The table folded to the terminal's width, which takes a millisecond for each row."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for header in headers:
-        justify: Any = "right" if header.startswith(">") else "left"
-        table.add_column(Text(printable(header.lstrip(">"))), justify=justify, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    say()
-    if title:
-        say(title, bold=True)
+    for header, right in zip(cells[0], is_right, strict=True):
+        table.add_column(Text(header), justify="right" if right else "left", overflow="fold")
+    for row in cells[1:]:
+        table.add_row(*map(Text, row))
     console = Console(width=None if _is_terminal(sys.stdout) else _WIDTH_IN_A_FILE)
     # Left to print for itself, rich exits with status 1 at a closed pipe.
     with console.capture() as rendered:
         console.print(table)
-    _echo(rendered.get().removesuffix("\n"))
+    return rendered.get().removesuffix("\n")
+
+
+def _padded(cells: list[list[str]], is_right: list[bool]) -> str:
+    widths = [min(max(map(len, column)), _MOST_PADDING) for column in zip(*cells, strict=True)]
+    layout = "   ".join(
+        f"{{:{'>' if right else '<'}{width}}}"
+        for right, width in zip(is_right, widths, strict=True)
+    )
+    return "\n".join(layout.format(*row).rstrip() for row in cells)
 
 
 @contextlib.contextmanager

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from luci_py.formats import read_model, write_model
+from luci_py.graph import Tensor
 from tests.support.corpus import ROOT
 from tests.support.examples import INT8, MODELS, TEST_SET, luci, luci_json, raw_samples
 from tests.support.making import model, op, tensor
@@ -53,6 +55,16 @@ def test_inspect_shows_a_model_that_cannot_run_and_keeps_names_text(tmp_path):
     result = luci("inspect", tmp_path / "m.tflite", status=2)
     assert r"\x1b[2J[bold]x" in result.stdout
     assert "(SIGN): this operator is not supported" in result.stderr
+
+
+def test_a_long_table_has_every_row_in_line(tmp_path):
+    graph = read_model(INT8)
+    for n in range(1000):
+        graph.main.add_tensor(Tensor(f"{{{n}}}\a", "bool", (1,)))
+    write_model(graph, tmp_path / "m.tflite")
+    rows = [row for row in luci("inspect", tmp_path / "m.tflite").stdout.split("\n") if "{" in row]
+    assert [row.split()[1] for row in rows] == [rf"{{{n}}}\x07" for n in range(1000)]
+    assert len({row.index("bool") for row in rows}) == 1
 
 
 @pytest.mark.parametrize(
