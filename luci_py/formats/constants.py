@@ -64,14 +64,23 @@ def encode(tensor: Tensor) -> bytes:
     if tensor.data is None:
         return bytes(tensor.extras.get("opaque_data", b""))
     if tensor.dtype in PLAIN_TYPES:
-        return np.asarray(tensor.data, tensor.dtype).tobytes()
+        return _exactly(tensor.data, tensor.dtype).tobytes()
     if tensor.dtype not in PACKED_TYPES:
         raise ModelError(f"constants of type {tensor.dtype} cannot be written")
     bits, dtype = PACKED_TYPES[tensor.dtype]
-    values = np.asarray(tensor.data).reshape(-1)
+    values = _exactly(tensor.data, dtype).reshape(-1)
     low = -(1 << bits - 1) if dtype == "int8" else 0
     if values.size and not low <= values.min() <= values.max() < low + (1 << bits):
-        raise ModelError(f"its values do not fit {tensor.dtype}")
+        raise ModelError(f"a constant's values do not fit {tensor.dtype}")
     fields = np.pad(values.astype(np.uint8) & (1 << bits) - 1, (0, -values.size % (8 // bits)))
     shifted = fields.reshape(-1, 8 // bits) << np.arange(0, 8, bits, dtype=np.uint8)
     return bytes(np.bitwise_or.reduce(shifted, axis=1).tobytes())
+
+
+def _exactly(data: Array, dtype: str) -> Array:
+    """Floats may be rounded to another float type, but integers must not wrap or be cut."""
+    with np.errstate(all="ignore"):
+        values = np.asarray(data).astype(dtype, copy=False)
+    if values is not data and values.dtype.kind in "iu" and (values != data).any():
+        raise ModelError(f"a constant's values do not fit {dtype}")
+    return values

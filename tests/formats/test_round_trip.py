@@ -145,5 +145,8 @@ def test_bad_arguments_are_refused():
         serialize(dense_model(), "onnx")
     with pytest.raises(ModelError, match="do not fit int4"):
         serialize(dense_model(WEIGHTS * 2, "int4"))
+    for weights in (WEIGHTS + 0.5, WEIGHTS.astype(int) * 100):
+        with pytest.raises(ModelError, match="do not fit int8"):
+            serialize(dense_model(weights))
     with pytest.raises(InputError, match="not NoneType"):
         read_model(None)
