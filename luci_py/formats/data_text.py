@@ -79,6 +79,9 @@ def read_table(data: bytes, budget: Budget) -> TextTable:
     if numbers.first is None:
         raise InputError(f"it holds no rows of numbers; line {last_number} is {last[:60]!r}")
     values = numbers.finish().reshape(-1, len(numbers.first.cells))
+    if separator != " ":
+        # Columns at the right may have a title and no values.
+        del header[values.shape[1] :]
     if len(header) == values.shape[1]:
         return _without_index(TextTable(values, [title.lower() for title in header]))
     return TextTable(_without_numbered_header(values, numbers.first), [])

@@ -151,6 +151,12 @@ def test_a_column_of_labels(title, load_text):
     )
 
 
+def test_an_empty_last_column_does_not_turn_labels_into_values(load_text):
+    check(load_text("label,a,b,c,d,notes\n3,0.5,-1.25,2,3,\n1,4,5.5,-6,7.75,"), X, labels=[3, 1])
+    with pytest.raises(InputError, match="1 rows of 3"):
+        load_text("label,a,b,c,d\n3,0.5,-1.25,2,")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
