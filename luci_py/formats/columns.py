@@ -41,7 +41,7 @@ class Columns:
 
     def has_any(self, *slots: int) -> Array:
         """Whether any of the fields is stored."""
-        return np.asarray(self._layouts[:, slots].any(axis=1)[self._layout_of_row])
+        return np.asarray(self._layouts[:, slots][self._layout_of_row].any(axis=1))
 
     def scalars(self, slot: int, code: str) -> list[int]:
         """Integers, of the type that `struct` calls `code`, with 0 as their default."""
