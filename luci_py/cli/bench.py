@@ -8,7 +8,7 @@ import click
 
 from luci_py import Interpreter, Limits
 from luci_py.cli import _common as common
-from luci_py.runtime.batch import load_inputs
+from luci_py.runtime.file_runs import load_inputs
 from luci_py.runtime.profile import time_model
 
 

@@ -11,7 +11,7 @@ from luci_py.cli import _common as common
 from luci_py.export import TARGETS, Emulation, emulate_model
 from luci_py.export.toolchain import COMPILERS, CORES, LONGEST_TIMEOUT
 from luci_py.formats.atomic import refuse_overwriting
-from luci_py.runtime.batch import load_inputs
+from luci_py.runtime.file_runs import load_inputs
 
 
 @click.command("emulate")

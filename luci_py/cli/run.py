@@ -11,7 +11,7 @@ from luci_py import Interpreter, Limits
 from luci_py.cli import _common as common
 from luci_py.formats.atomic import refuse_overwriting
 from luci_py.graph import Array
-from luci_py.runtime.batch import BatchResult, run_files, save_outputs
+from luci_py.runtime.file_runs import BatchResult, run_files, save_outputs
 
 _SHOWN_SAMPLES = 10
 

@@ -36,10 +36,13 @@ class Dataset:
         return len(self.inputs[0]) if self.inputs else 0
 
 
-def signature_names(graph: Graph, index: int, side: str) -> list[str]:
-    """What signatures call a tensor of the main subgraph, among their "inputs" or "outputs"."""
-    tables = (getattr(s, side) for s in graph.signatures if s.subgraph == 0)
-    return [name for table in tables for name, i in table.items() if i == index]
+def signature_names(graph: Graph, indices: Sequence[int], side: str) -> list[list[str]]:
+    """What signatures call each of those main tensors, among their "inputs" or "outputs"."""
+    names: dict[int, list[str]] = {}
+    for signature in graph.signatures:
+        for name, index in getattr(signature, side).items() if signature.subgraph == 0 else ():
+            names.setdefault(index, []).append(name)
+    return [names.get(index, []) for index in indices]
 
 
 def load_data(

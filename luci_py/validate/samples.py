@@ -77,7 +77,7 @@ def load_samples(data: Any, graph: Graph, routine: Routine, values: str) -> Samp
     main = graph.main
     fed = [i for n, i in enumerate(main.inputs) if n not in routine.feedback.values()]
     tensors = [main.tensors[i] for i in fed]
-    names = [signature_names(graph, i, "inputs") for i in fed]
+    names = signature_names(graph, fed, "inputs")
     wanted = tensors
     if routine.steps > 1:
         wanted = [replace(t, shape=(routine.steps, *t.shape)) for t in tensors]
@@ -116,7 +116,8 @@ def resolve_feedback(graph: Graph, feedback: Mapping[Any, Any]) -> dict[int, int
 
 def _position(graph: Graph, key: Any, side: str) -> int:
     indices: list[int] = getattr(graph.main, side)
-    known = [[graph.main.tensors[i].name, *signature_names(graph, i, side)] for i in indices]
+    aliases = zip(indices, signature_names(graph, indices, side), strict=True)
+    known = [[graph.main.tensors[i].name, *names] for i, names in aliases]
     for position, names in enumerate(known):
         if str(key) == str(position) or key in names:
             return position

@@ -31,7 +31,7 @@ def load_inputs(it: Interpreter, paths: Sequence[str], values: str = "auto") -> 
     if not paths:
         return Dataset([np.zeros((1, *slot.shape), np.float32) for slot in slots])
     tensors = [replace(graph.main.tensors[s.tensor_index], shape=s.shape) for s in slots]
-    names = [signature_names(graph, slot.tensor_index, "inputs") for slot in slots]
+    names = signature_names(graph, [slot.tensor_index for slot in slots], "inputs")
     return load_data(list(paths), tensors, names, values=values, limits=limits)
 
 
