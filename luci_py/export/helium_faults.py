@@ -35,7 +35,7 @@ _LOOP = re.compile(r"(?<!\} )\b(?=(for|while) \(|do \{)")
 
 def as_written(source: str) -> str:
     """Marks every loop of C text that is formatted as ours is."""
-    return _LOOP.sub("LUCI_AS_WRITTEN ", source.replace("  PAL_NO_GATHERS  ", ""))
+    return _LOOP.sub("LUCI_AS_WRITTEN ", source)
 
 
 def has_power_of_two(params: Struct) -> bool:

@@ -14,7 +14,7 @@ from luci_py.export import TARGETS, emulate_model, emulation
 from luci_py.formats import read_model
 from tests.export.host import CLANG, GESTURES, MODELS, gestures, needs, run
 from tests.ops.test_detection import random_case
-from tests.support.corpus import Case, needs_corpus
+from tests.support.corpus import Case, each_case, needs_corpus
 from tests.support.making import const, model, op, random_inputs, tensor
 from tests.support.oracles import run_litert
 
@@ -44,6 +44,15 @@ def test_baseline_model_gives_the_recorded_bits(name, target):
     assert (result.matches, result.self_test, result.warnings) == (True, 0, "")
     for got, wanted in zip(result.outputs, case.outputs, strict=True):
         np.testing.assert_array_equal(got, wanted[:4])
+
+
+@pytest.mark.slow
+@needs(CLANG)
+@each_case("coverage", where=lambda case: case.name.startswith(("one_", "seanet_")))
+def test_each_recorded_operator_on_helium_under_clang(case):
+    result = emulate_model(case.model_path, case.inputs, target="cortex-m55", reset=False)
+    assert (result.self_test, result.warnings) == (0, "")
+    case.check(result.outputs)
 
 
 @needs(CLANG)
