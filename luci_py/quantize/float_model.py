@@ -19,8 +19,8 @@ from luci_py.quantize.unrolling import unroll_loops
 from luci_py.recognize.fusion import fuse_resolved
 from luci_py.validate.runner import Routine
 from luci_py.validate.samples import Samples
-from luci_py.validate.scoring import Task
 from luci_py.validate.shadow import LSTM, is_quantized
+from luci_py.validate.tasks import Task
 from luci_py.validate.wording import sentence, span
 
 _FIRST_TAILS = (0.0, 1e-3, 1e-2)

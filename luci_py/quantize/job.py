@@ -18,10 +18,10 @@ from luci_py.graph import Graph
 from luci_py.limits import Limits
 from luci_py.quantize.training import FineTuning
 from luci_py.validate import Report, validate
+from luci_py.validate.job import Progress
 from luci_py.validate.runner import Routine
 from luci_py.validate.samples import Samples, resolve_feedback
-from luci_py.validate.scoring import Task
-from luci_py.validate.validation import Progress
+from luci_py.validate.tasks import Task
 
 
 def require_new_file(output: str | os.PathLike[str] | None, *sources: object) -> None:

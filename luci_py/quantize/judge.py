@@ -9,7 +9,8 @@ import numpy as np
 from luci_py.graph import Array, Graph
 from luci_py.validate.runner import Routine, Runner
 from luci_py.validate.samples import Samples
-from luci_py.validate.scoring import Score, Task, decibels
+from luci_py.validate.scoring import Score, decibels
+from luci_py.validate.tasks import Task
 
 _COMPILE_WORK = 4e6
 """Compiling one operator takes about as long as this many multiply-accumulates."""

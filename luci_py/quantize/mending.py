@@ -54,8 +54,7 @@ def _mend_range(search: Search, group: Group) -> None:
     if group.is_fixed:
         makers = (op for op in main.operators if {*op.outputs} & {*group.members})
         wanted = (fixed_output(op, main.tensors[op.outputs[0]].dtype) for op in makers)
-        if main.tensors[group.members[0]].dtype != "uint8":
-            search.offer(draft.copy().set_quantization(group, q) for q in wanted if q)
+        search.offer(draft.copy().set_quantization(group, q) for q in wanted if q)
         return
     ranges = (draft.survey.range(group.members, tail) for tail in (0.0, 1e-3))
     if search.offer(draft.copy().set_range(group, *ends) for ends in dict.fromkeys(ranges)):

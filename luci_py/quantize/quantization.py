@@ -17,11 +17,11 @@ from luci_py.quantize.float_model import FloatModel
 from luci_py.quantize.judge import Judge
 from luci_py.quantize.results import Result, change_between
 from luci_py.quantize.training import FineTuning, fine_tune
+from luci_py.validate.job import Progress
 from luci_py.validate.runner import Routine
 from luci_py.validate.samples import load_samples
-from luci_py.validate.scoring import find_task
+from luci_py.validate.tasks import find_task
 from luci_py.validate.tracing import open_model
-from luci_py.validate.validation import Progress
 from luci_py.validate.verdict import Thresholds
 
 TYPES = {"int8": "int8", "int16x8": "int16"}

@@ -27,13 +27,13 @@ from luci_py.quantize.training import FineTuning, fine_tune
 from luci_py.quantize.tuning import Search, search_judge
 from luci_py.recognize.fusion import fuse_resolved
 from luci_py.validate import Report
+from luci_py.validate.job import Progress
 from luci_py.validate.runner import Routine
 from luci_py.validate.samples import Samples, load_samples
-from luci_py.validate.scoring import Task, find_task
 from luci_py.validate.shadow import is_quantized, make_shadow
+from luci_py.validate.tasks import Task, find_task
 from luci_py.validate.tracing import open_model
 from luci_py.validate.twin import match_twin
-from luci_py.validate.validation import Progress
 
 _MOST_ROUNDS = 4
 """One fault can hide another, so the findings are looked for again after each round."""

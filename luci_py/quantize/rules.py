@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from luci_py.graph import ABSENT, Operator, Quantization, Subgraph, Tensor
 from luci_py.ops import gru_operands as gru
 from luci_py.ops import lstm_operands as lstm
-from luci_py.validate.grids import grid_of
+from luci_py.validate.grids import FIXED_OUTPUTS, grid_of
 from luci_py.validate.shadow import LSTM, is_quantized
 
 
@@ -30,13 +30,6 @@ _RESCALING = _kinds(
     "ABS ADD ARG_MAX ARG_MIN BATCH_MATMUL ELU HARD_SWISH LEAKY_RELU MEAN MUL PRELU RELU RSQRT "
     "SQUARED_DIFFERENCE SUB SUM"
 )
-_FIXED_OUTPUTS = {
-    "LOGISTIC": (2**-8, -128),
-    "SOFTMAX": (2**-8, -128),
-    "TANH": (2**-7, 0),
-    "L2_NORMALIZATION": (2**-7, 0),
-    "LOG_SOFTMAX": (2**-4, 127),
-}
 _FILTERS = {
     "FULLY_CONNECTED": (0, 2, 0),
     "CONV_2D": (0, 2, 0),
@@ -46,7 +39,7 @@ _FILTERS = {
 """The positions of the input and the bias, and the filter's axis of output channels."""
 _MOST_OPERANDS = 24
 RECURRENT = (LSTM, gru.KIND)
-HAS_INTEGER_FORM = ONE_SCALE | _RESCALING | {*_FIXED_OUTPUTS, *_FILTERS, *RECURRENT}
+HAS_INTEGER_FORM = ONE_SCALE | _RESCALING | {*FIXED_OUTPUTS, *_FILTERS, *RECURRENT}
 ONLY_INT8 = _kinds(
     "ARG_MAX ARG_MIN BATCH_TO_SPACE_ND DEPTH_TO_SPACE ELU GATHER GATHER_ND HARD_SWISH "
     "L2_NORMALIZATION LOG_SOFTMAX MIRROR_PAD PRELU REDUCE_MAX REDUCE_MIN RESIZE_BILINEAR RSQRT "
@@ -74,9 +67,8 @@ def set_version(op: Operator, dtype: str) -> None:
 
 def fixed_output(op: Operator, dtype: str) -> Quantization | None:
     """The quantization that the kernel of `op` writes, if it leaves no choice."""
-    if op.kind not in _FIXED_OUTPUTS:
-        return None
-    return Quantization.of(*(_FIXED_OUTPUTS[op.kind] if dtype == "int8" else (2**-15, 0)))
+    fixed = FIXED_OUTPUTS.get(op.kind, {}).get(dtype)
+    return Quantization.of(*fixed) if fixed else None
 
 
 def is_real(tensor: Tensor) -> bool:
@@ -189,7 +181,7 @@ def find_groups(main: Subgraph, ties: Iterable[tuple[int, int]] = ()) -> dict[in
             join(*operands)
         elif op.kind == LSTM and own and operands:
             join(op.outputs[0], op.inputs[lstm.HIDDEN_STATE], *op.intermediates[4:])
-        elif op.kind in _FIXED_OUTPUTS:
+        elif op.kind in FIXED_OUTPUTS:
             fixed.update(op.outputs)
         elif not is_known and op.kind not in ("QUANTIZE", "DEQUANTIZE"):
             fixed.update(operands)

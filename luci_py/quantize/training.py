@@ -17,11 +17,11 @@ from luci_py.quantize.losses import output_losses
 from luci_py.quantize.network import Network
 from luci_py.quantize.parameters import Parameters
 from luci_py.runtime.arrays import real_values
+from luci_py.validate.job import Progress
 from luci_py.validate.runner import Routine, Runner
 from luci_py.validate.samples import Samples
-from luci_py.validate.scoring import Task
 from luci_py.validate.shadow import real_data
-from luci_py.validate.validation import Progress
+from luci_py.validate.tasks import Task
 
 TARGETS = ("auto", "labels", "float")
 _VALIDATION_SHARE = 0.2

@@ -15,10 +15,10 @@ from luci_py.quantize.draft import CELL_EXPONENTS, Draft, cell_exponent
 from luci_py.quantize.judge import Judge, work_per_sample
 from luci_py.quantize.rules import Group
 from luci_py.validate.grids import Grid, grid_of
+from luci_py.validate.job import Progress
 from luci_py.validate.runner import Routine, Runner
 from luci_py.validate.samples import Samples
-from luci_py.validate.scoring import Task
-from luci_py.validate.validation import Progress
+from luci_py.validate.tasks import Task
 
 _SAMPLES = (32, 1024)
 _TRIAL_WORK = 3e8

@@ -10,9 +10,7 @@ import numpy as np
 
 from luci_py.graph import Array
 from luci_py.validate.results import WorstSample
-from luci_py.validate.tasks import Task as Task
-from luci_py.validate.tasks import find_task as find_task
-from luci_py.validate.tasks import gives_probabilities as gives_probabilities
+from luci_py.validate.tasks import Task
 
 HUGE = 1e30
 """Stands for NaN and infinity, so that sums stay numbers."""

@@ -13,8 +13,7 @@ from luci_py.formats import ModelSource
 from luci_py.graph import Graph
 from luci_py.limits import DEFAULT_LIMITS, Limits
 from luci_py.validate import state_faults
-from luci_py.validate.job import Job
-from luci_py.validate.job import Progress as Progress
+from luci_py.validate.job import Job, Progress
 from luci_py.validate.looped_twin import match_looped_twin
 from luci_py.validate.results import Check, Finding, Report
 from luci_py.validate.runner import Routine, Runner
