@@ -36,11 +36,11 @@ def forward_of(op: Operator, parameters: Parameters) -> tuple[list[int], Forward
     if kind == "FULLY_CONNECTED" and parameters.enlist(op):
         inputs, forward = op.inputs[:1], _dense(op, parameters)
     elif kind in ("ADD", "SUB", "MUL"):
-        inputs, forward = op.inputs, _arithmetic(kind, len(main.tensors[op.outputs[0]].shape))
+        inputs, forward = op.inputs[:2], _arithmetic(kind, len(main.tensors[op.outputs[0]].shape))
     elif kind in _ACTIVATIONS and op.options.get("beta", 1.0) == 1.0:
-        inputs, forward, fused = op.inputs, _unchanged, kind
+        inputs, forward, fused = op.inputs[:1], _unchanged, kind
     elif kind in CONVERSIONS:
-        inputs, forward = op.inputs, _unchanged
+        inputs, forward = op.inputs[:1], _unchanged
     elif kind == "MEAN":
         inputs, forward = op.inputs[:1], _mean(real_data(main.tensors[op.inputs[1]]))
     elif is_static_move(main, op):
@@ -64,7 +64,7 @@ def _then(first: Forward, activation: rnn.Activation) -> Forward:
 
 
 def _dense(op: Operator, parameters: Parameters) -> Forward:
-    weights, bias = op.inputs[1:2], [i for i in op.inputs[2:] if i != ABSENT]
+    weights, bias = op.inputs[1:2], [i for i in op.inputs[2:3] if i != ABSENT]
 
     def forward(xs: list[Array]) -> tuple[list[Array], Backward]:
         W = parameters.rounded(weights)

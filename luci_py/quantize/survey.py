@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from luci_py.errors import InputError
-from luci_py.graph import Array, Graph, Operator, Subgraph
+from luci_py.graph import ABSENT, Array, Graph, Operator, Subgraph
 from luci_py.ops import lstm_operands as lstm
 from luci_py.validate.results import Range
 from luci_py.validate.runner import Routine, Runner
@@ -70,7 +70,9 @@ def take_survey(graph: Graph, samples: Samples, routine: Routine) -> Survey:
         for op in layers:
             _add_moments(survey, main, op, seen, share)
     survey.values.update({index: np.concatenate(arrays) for index, arrays in parts.items()})
-    for index in {i for op in main.operators for i in op.inputs if i >= 0} - {*survey.values}:
+    # A bound may saturate: where it matters, it is among the values of the output.
+    readers = (op for op in main.operators if op.kind not in ("MINIMUM", "MAXIMUM"))
+    for index in {i for op in readers for i in op.inputs if i != ABSENT} - {*survey.values}:
         if (data := main.tensors[index].data) is not None and _is_float(main, index):
             survey.values[index] = data.ravel()
     return survey

@@ -114,7 +114,7 @@ class _Loop:
 
     def as_slice(self, gather: Operator) -> Operator:
         """Taking one step of a sequence by a slice works in int16 too."""
-        sequence, step = (self.main.tensors[i] for i in gather.inputs)
+        sequence, step = (self.main.tensors[i] for i in gather.inputs[:2])
         if step.data is None or step.shape or gather.options.get("axis", 0):
             return gather
         begin, end = [int(step.data)] + [0] * (len(sequence.shape) - 1), [*sequence.shape]

@@ -329,3 +329,13 @@ def test_other_signatures_are_left_out_with_a_note():
     ours = read_model(result.content)
     assert not ours.signatures
     assert all(t.dtype != "float32" for part in ours.subgraphs for t in part.tensors)
+
+
+@pytest.mark.parametrize(
+    ("kind", "bound"), [("MINIMUM", 1e4), ("MAXIMUM", -1e9), ("MINIMUM", 0.5), ("MAXIMUM", 9.0)]
+)
+def test_a_bound_takes_no_range_unless_it_is_reached(kind, bound):
+    content = model(op(kind, [tensor((1, 6)), const(bound, "float32")], [tensor((1, 6))]))
+    x = normal(40, 6)
+    want = getattr(np, kind.lower())(x, bound)
+    np.testing.assert_allclose(real_outputs(quantize(content, x).content, x), want, 0, 0.05)

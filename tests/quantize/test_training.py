@@ -117,3 +117,10 @@ def test_bad_options(tmp_path):
     assert "--stream" in luci(*command, "--finetune", "--stream", status=2).output
     with pytest.raises(InputError, match="learning rate"):
         FineTuning(learning_rate="0.1")
+
+
+def test_a_spare_operand_is_ignored():
+    graph = read_model(branches())
+    subtraction, mean = graph.main.operators[-2:]
+    subtraction.inputs.append(mean.inputs[1])
+    assert quantize(graph, normal(32, 3, 4), finetune=FineTuning(epochs=1)).report.sqnr_db > 15
