@@ -13,7 +13,7 @@ import numpy as np
 
 from luci_py.graph import ABSENT, Array, Operator
 from luci_py.limits import Limits
-from luci_py.recognize.flow import RESHAPES, Flow, UnrecognizedError, activation
+from luci_py.recognize.flow import RESHAPES, Flow, UnrecognizedError, activation, sliced
 
 SLICES = ("SPLIT", "SPLIT_V", "SLICE", "STRIDED_SLICE")
 MATRIX_PRODUCTS = ("FULLY_CONNECTED", "BATCH_MATMUL")
@@ -142,7 +142,7 @@ class Step:
 
     def _apply(self, op: Operator) -> list[Affine]:
         if op.kind in SLICES and not op.is_custom:
-            source = op.inputs[op.kind == "SPLIT"]
+            source = sliced(op)
             return [self._value(source).part(span) for span in self._spans(op, source)]
         value = self._compute(op)
         if activation(op) == "TANH":

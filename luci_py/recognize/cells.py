@@ -31,6 +31,11 @@ class Cell:
         """The width of the state."""
         return int(self.R.shape[-1])
 
+    @property
+    def states(self) -> int:
+        """How many it carries: h, and an LSTM's c."""
+        return 2 if self.kind == "LSTM" else 1
+
     def advance(self, x: Array, states: Sequence[Array]) -> list[Array]:
         """From [h] or [h, c] to the next."""
         h = states[0]

@@ -18,6 +18,11 @@ def activation(op: Operator) -> str:
     return str(op.options.get("fused_activation_function", "NONE"))
 
 
+def sliced(op: Operator) -> int:
+    """The tensor that a slice or a split cuts; SPLIT has its axis first."""
+    return op.inputs[1 if op.kind == "SPLIT" else 0]
+
+
 class Flow:
     """An index of a resolved subgraph. Make a new one after an edit."""
 

@@ -37,9 +37,9 @@ def read_loop(graph: Graph, caller: Subgraph, loop: Operator, limits: Limits) ->
         raise UnrecognizedError(f"its input {list(shape)} is not [time, batch, features]")
 
     # A buffer that only collects the steps is no state.
-    read = {
-        i for op in body.subgraph.operators for i in op.inputs[op.kind == "DYNAMIC_UPDATE_SLICE" :]
-    }
+    read: set[int] = set()
+    for op in body.subgraph.operators:
+        read.update(op.inputs[1:] if op.kind == "DYNAMIC_UPDATE_SLICE" else op.inputs)
     carried = [n for n in floats if taken[n] != given[n] and taken[n] in read]
     if len(carried) not in (1, 2):
         raise UnrecognizedError(

@@ -27,7 +27,6 @@ class Splice:
     """A graph with one more layer fused, in which tensors have kept their indices."""
 
     graph: Graph
-    operator: Operator
     steps: int
     is_stateful: bool
 
@@ -48,7 +47,7 @@ def splice(graph: Graph, entry: int, layer: Layer, name: str, limits: Limits) ->
     error = max((distance(after[i], before[i]) for i in compared), default=0)
     if error > TOLERANCE:
         raise UnrecognizedError(f"as a fused {layer.cell.kind} its results differ by {error:.2g}")
-    return Splice(draft, site.operator, site.steps, site.is_stateful)
+    return Splice(draft, site.steps, site.is_stateful)
 
 
 class _Site:
@@ -75,7 +74,7 @@ class _Site:
         if all(data is not None and not data.any() for data in constants):
             return []
         reads = [flow.made_by(flow.unshaped(i), "READ_VARIABLE") for i in initial]
-        if None in reads or len(reads) != 1 + (self._layer.cell.kind == "LSTM"):
+        if None in reads or len(reads) != self._layer.cell.states:
             raise UnrecognizedError(
                 "it starts from a state that is given or computed, and a fused operator can only "
                 "start from zeros or from its own last state"
@@ -113,7 +112,7 @@ class _Site:
         states: list[Array] = []
         for invoke in x[:, ::-1] if is_backward else x:
             if not (self.is_stateful and states):
-                states = [np.zeros((self._batch, cell.units))] * (1 + (cell.kind == "LSTM"))
+                states = [np.zeros((self._batch, cell.units))] * cell.states
             for step in invoke:
                 states = cell.advance(step, states)
                 hidden.append(states[0])
@@ -123,8 +122,8 @@ class _Site:
     def rewrite(self) -> list[int]:
         """Edit the graph; returns the tensors that the fused operator now provides."""
         layer, writer, main = self._layer, self._writer, self._flow.subgraph
-        # A loop may count down.
-        for is_backward in (False, True)[: 1 + isinstance(layer.source, int)]:
+        may_count_down = isinstance(layer.source, int)
+        for is_backward in (False, True) if may_count_down else (False,):
             hidden, last = self._run(is_backward)
             if any(self._holds(i, hidden[:, -1]) for i in self._candidates):
                 break
@@ -138,7 +137,6 @@ class _Site:
                 raise UnrecognizedError("what it keeps for the next invoke is not its last state")
 
         y = writer.layer(layer.cell, self._input(is_backward))
-        self.operator = writer.operators[-1]
         replacements = dict(self._replacements(y, hidden))
         first = self._flow.producers[layer.results[0]]
         for op in writer.operators:
@@ -146,7 +144,7 @@ class _Site:
         at = self._flow.positions[first]
         main.operators[at:at] = writer.operators
         main.operators = [op for op in main.operators if op not in self._assigns]
-        self._substitute(replacements)
+        self._substitute(replacements, first.sources)
         drop_dead_operators(self._graph, self._entry)
         if first in main.operators or not set(self._reads).isdisjoint(main.operators):
             needed = {*main.outputs, *(i for op in main.operators for i in op.inputs)}
@@ -162,39 +160,10 @@ class _Site:
         return distance(self._values[tensor], want) <= TOLERANCE
 
     def _input(self, is_backward: bool) -> int:
-        flow, writer, source = self._flow, self._writer, self._layer.source
+        source = self._layer.source
         if isinstance(source, int):
-            return writer.batch_major(source, is_backward)
-        shape = (self._batch, self.steps, self._layer.cell.W.shape[-1])
-        steps = [flow.unshaped(i) for i in source]
-        # The steps are usually all the parts of one sequence.
-        parts = [flow.made_by(i, "UNPACK", "SPLIT", "STRIDED_SLICE", "SLICE") for i in steps]
-        wholes = {op.inputs[op.kind == "SPLIT"] if op else None for op in parts}
-        if len(wholes) == 1 and (whole := wholes.pop()) is not None:
-            order = [self._time(op, i) for op, i in zip(parts, steps, strict=True) if op]
-            for axis, is_reversed in ((0, False), (0, True), (1, False), (1, True)):
-                expected = [(axis, time) for time in range(self.steps)]
-                layout = shape if axis else (shape[1], shape[0], shape[2])
-                if flow.tensors[whole].shape == layout and order == (
-                    expected[::-1] if is_reversed else expected
-                ):
-                    if not axis:
-                        return writer.batch_major(whole, is_reversed)
-                    return writer.reversed(whole) if is_reversed else whole
-        return writer.packed(source, shape)
-
-    def _time(self, op: Operator, step: int) -> tuple[int, int] | None:
-        """The axis along which `op` cuts a step from a sequence, and the step's place on it."""
-        tensors = self._flow.tensors
-        if op.kind == "UNPACK":
-            return op.options.get("axis", 0) % 3, op.outputs.index(step)
-        data = tensors[op.inputs[op.kind != "SPLIT"]].data
-        if data is None:
-            return None
-        if op.kind == "SPLIT":
-            return int(data.item()) % 3, op.outputs.index(step)
-        axis = int(tensors[op.inputs[0]].shape[0] != self.steps)
-        return (axis, int(data[axis]) % self.steps) if len(data) > axis else None
+            return self._writer.batch_major(source, is_backward)
+        return self._writer.joined(source, (self._batch, self.steps, self._layer.cell.W.shape[-1]))
 
     def _replacements(self, y: int, hidden: Array) -> Iterator[tuple[int, int]]:
         """Pairs of an old tensor and a new one of its shape that holds the same."""
@@ -222,7 +191,7 @@ class _Site:
                 if self._holds(index, hidden[:, time]):
                     yield index, writer.reshaped(step(time), shape)
 
-    def _substitute(self, replacements: dict[int, int]) -> None:
+    def _substitute(self, replacements: dict[int, int], sources: tuple[int, ...]) -> None:
         """The old tensors keep their indices and names; their old writers get dummies."""
         main = self._flow.subgraph
         heirs: dict[int, int] = {}
@@ -233,10 +202,9 @@ class _Site:
             if heirs.setdefault(new, old) != old and old in main.outputs:
                 copy = self._writer.copied(new, main.tensors[old].shape)
                 main.operators.append(self._writer.operators[-1])
-                main.operators[-1].sources = self.operator.sources
+                main.operators[-1].sources = sources
                 replacements[old], heirs[copy] = copy, old
         renames = {**{old: heirs[new] for old, new in replacements.items()}, **heirs}
         for op in main.operators:
-            op.inputs, op.outputs = (
-                [renames.get(i, i) for i in x] for x in (op.inputs, op.outputs)
-            )
+            op.inputs = [renames.get(i, i) for i in op.inputs]
+            op.outputs = [renames.get(i, i) for i in op.outputs]

@@ -10,7 +10,7 @@ from luci_py.graph import ABSENT, Array, Operator, Shape, Subgraph, Tensor
 from luci_py.ops.gru_node import add_gru
 from luci_py.ops.lstm_operands import GATES
 from luci_py.recognize.cells import Cell
-from luci_py.recognize.flow import RESHAPES, Flow
+from luci_py.recognize.flow import RESHAPES, Flow, sliced
 
 _SWAP = [1, 0, 2]
 
@@ -65,10 +65,35 @@ class Writer:
         operands = [sequence, *(self._constant(*bound) for bound in bounds.items())]
         return self._add("STRIDED_SLICE", operands, (batch, width), shrink_axis_mask=2)
 
-    def packed(self, steps: list[int], shape: Shape) -> int:
+    def joined(self, steps: list[int], shape: Shape) -> int:
         """A batch-major sequence of that shape, from its steps."""
-        rows = [self.reshaped(step, (shape[0], shape[2])) for step in steps]
-        return self._add("PACK", rows, shape, values_count=len(rows), axis=1)
+        flow, (batch, count, width) = self._flow, shape
+        # The steps are usually all the parts of one sequence.
+        parts = [flow.unshaped(step) for step in steps]
+        cuts = [flow.made_by(part, "UNPACK", "SPLIT", "STRIDED_SLICE", "SLICE") for part in parts]
+        wholes = {sliced(op) if op else None for op in cuts}
+        if len(wholes) == 1 and (whole := wholes.pop()) is not None:
+            order = [self._place(op, i, count) for op, i in zip(cuts, parts, strict=True) if op]
+            for axis, layout in enumerate([(count, batch, width), shape]):
+                forward = [(axis, time) for time in range(count)]
+                if self._shape(whole) == layout and order in (forward, forward[::-1]):
+                    if axis == 0:
+                        return self.batch_major(whole, order != forward)
+                    return whole if order == forward else self.reversed(whole)
+        rows = [self.reshaped(step, (batch, width)) for step in steps]
+        return self._add("PACK", rows, shape, values_count=count, axis=1)
+
+    def _place(self, op: Operator, step: int, count: int) -> tuple[int, int] | None:
+        """The axis along which `op` cuts one of `count` steps, and the step's place on it."""
+        if op.kind == "UNPACK":
+            return op.options.get("axis", 0) % 3, op.outputs.index(step)
+        data = self._flow.tensors[op.inputs[0 if op.kind == "SPLIT" else 1]].data
+        if data is None:
+            return None
+        if op.kind == "SPLIT":
+            return int(data.item()) % 3, op.outputs.index(step)
+        axis = int(self._shape(op.inputs[0])[0] != count)
+        return (axis, int(data[axis]) % count) if len(data) > axis else None
 
     def batch_major(self, sequence: int, is_backward: bool) -> int:
         """A time-major sequence as batch-major, undoing the moves that made it where it can."""

@@ -65,12 +65,14 @@ def test_the_example_takes_the_form_that_keras_2_gives():
     assert kinds == [LSTM, "STRIDED_SLICE", "FULLY_CONNECTED", "SOFTMAX"]
 
 
-@each_form
 @pytest.mark.parametrize("batch", [1, 3])
-@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize(
+    ("form", "style"),
+    # Unrolled layers are found by having one matrix for x and one for h.
+    [(Network.loop, style) for style in STYLES]
+    + [(Network.unrolled, style) for style in STYLES if style != "lstm_joined"],
+)
 def test_each_spelling(form, style, batch):
-    if (form, style) == (Network.unrolled, "lstm_joined"):
-        pytest.skip("unrolled layers are found by having one matrix for x and one for h")
     net = Network(batch)
     sequence, states = form(net, Cell(style), net.x)
     kinds = assert_fuses(net.finish(net.swap(sequence), states[0]), 1)
