@@ -137,6 +137,8 @@ class Builder:
     def _checked(self, ids: list[str], callers: tuple[Builder, ...]) -> Assembly:
         from luci_py.builder.assembly import Assembly
 
+        if self._shaped and len(self._shaped.emitter.subgraphs) > 1 and not callers:
+            self._shaped = None  # The builders that it calls may have changed since.
         assembly = self._shaped or Assembly([Subgraph([], [], [], [])])
         self._shaped = None  # A failure leaves half a node in it.
         for node in in_order(self._nodes, ids):

@@ -119,6 +119,16 @@ def test_standard_operators():
     assert_matches(builder.to_bytes(), [X[None]], run_litert)
 
 
+def test_shapes_follow_a_branch_that_has_changed():
+    branch, main = with_input(), with_input()
+    main.add("input", "flag", shape=(1,), dtype="bool")
+    branch.add("NEG", "negated", "x")
+    main.add("IF", "y", ["flag", "x"], then_subgraph_index=branch, else_subgraph_index=branch)
+    assert main.shape("y") == X.shape
+    branch.add("reshape", "flat", "negated", shape=(-1,))
+    assert main.shape("y") == (12,)
+
+
 def test_a_loop_and_a_variable():
     condition, body, main = Builder(), Builder(), Builder("doubled")
     for builder in (condition, body, main):
