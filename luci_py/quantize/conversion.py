@@ -18,22 +18,21 @@ from luci_py.validate.shadow import LSTM
 
 _INT16_HEADROOM = 2.0
 """It costs one of 16 bits, and spares data beyond the samples from clipping."""
-_LARGEST_CONSTANT = 1e30
 _UNSET = Quantization.of(1.0)
 
 
 def require_integer_forms(graph: Graph) -> None:
     """Refuse, by name, what cannot be quantized."""
-    main = graph.main
-    for op in main.operators:
+    main, paddings = graph.main, rules.pool_paddings(graph.main)
+    for op in (op for op in main.operators if op not in paddings):
         where = f"{graph.origin}: operator {op.sources[0]} ({op.kind[:80]})"
         if problem := _problem(main, op):
             raise UnsupportedError(f"{where} {problem}")
         for tensor in (main.tensors[i] for i in _floats(main, op.inputs)):
-            if tensor.data is not None and not (abs(tensor.data) < _LARGEST_CONSTANT).all():
+            if tensor.data is not None and not (abs(tensor.data) < rules.LARGEST_CONSTANT).all():
                 raise ModelError(
-                    f"{where} has a NaN, an infinity or a value past {_LARGEST_CONSTANT:g} in "
-                    f"{tensor.name[:80]!r}, which no range can hold"
+                    f"{where} has a NaN, an infinity or a value past "
+                    f"{rules.LARGEST_CONSTANT:g} in {tensor.name[:80]!r}, which no range can hold"
                 )
 
 

@@ -38,6 +38,7 @@ _FILTERS = {
 }
 """The positions of the input and the bias, and the filter's axis of output channels."""
 _MOST_OPERANDS = 24
+LARGEST_CONSTANT = 1e30
 RECURRENT = (LSTM, gru.KIND)
 HAS_INTEGER_FORM = ONE_SCALE | _RESCALING | {*FIXED_OUTPUTS, *_FILTERS, *RECURRENT}
 ONLY_INT8 = _kinds(
@@ -128,6 +129,21 @@ def products_by(
         for key in keys(product):
             index.setdefault(key, []).append(product)
     return index
+
+
+def pool_paddings(main: Subgraph) -> set[Operator]:
+    """The PADV2s that put the lowest float around a max pool's input. Any range's end will do."""
+    others = (op for op in main.operators if op.kind != "MAX_POOL_2D")
+    used = {*main.outputs, *(i for op in others for i in op.inputs)}
+    return {
+        op
+        for op in main.operators
+        if op.kind == "PADV2" and op.outputs[0] not in used
+        for index in op.inputs[2:3]
+        if index != ABSENT
+        and (filler := main.tensors[index].data) is not None
+        and (filler <= -LARGEST_CONSTANT).all()
+    }
 
 
 def has_attention(op: Operator) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from luci_py.errors import InputError
 from luci_py.graph import ABSENT, Array, Graph, Operator, Subgraph
 from luci_py.ops import lstm_operands as lstm
+from luci_py.quantize.rules import pool_paddings
 from luci_py.validate.results import Range
 from luci_py.validate.runner import Routine, Runner
 from luci_py.validate.samples import Samples
@@ -48,7 +49,9 @@ def take_survey(graph: Graph, samples: Samples, routine: Routine) -> Survey:
     """Run the resolved float `graph` over all the samples."""
     main, rng = graph.main, np.random.default_rng(0)
     runner = Runner(graph, routine, keep_tensors=True, trace=True)
-    computed = dict.fromkeys([*main.inputs, *(i for op in main.operators for i in op.outputs)])
+    paddings = pool_paddings(main)
+    operators = [op for op in main.operators if op not in paddings]
+    computed = dict.fromkeys([*main.inputs, *(i for op in operators for i in op.outputs)])
     kept = runner.plan.kept
     indices = [i for i in computed if (0, i) in kept and _is_float(main, i)]
     lstms = traced_lstms(main, runner.plan)
@@ -71,7 +74,7 @@ def take_survey(graph: Graph, samples: Samples, routine: Routine) -> Survey:
             _add_moments(survey, main, op, seen, share)
     survey.values.update({index: np.concatenate(arrays) for index, arrays in parts.items()})
     # A bound may saturate: where it matters, it is among the values of the output.
-    readers = (op for op in main.operators if op.kind not in ("MINIMUM", "MAXIMUM"))
+    readers = (op for op in operators if op.kind not in ("MINIMUM", "MAXIMUM"))
     for index in {i for op in readers for i in op.inputs if i != ABSENT} - {*survey.values}:
         if (data := main.tensors[index].data) is not None and _is_float(main, index):
             survey.values[index] = data.ravel()

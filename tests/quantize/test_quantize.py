@@ -339,3 +339,11 @@ def test_a_bound_takes_no_range_unless_it_is_reached(kind, bound):
     x = normal(40, 6)
     want = getattr(np, kind.lower())(x, bound)
     np.testing.assert_allclose(real_outputs(quantize(content, x).content, x), want, 0, 0.05)
+
+
+@pytest.mark.parametrize("types", ["int8", "int16x8"])
+def test_the_padding_of_a_max_pool_takes_no_range(types):
+    b, x = Builder(), normal(32, 5, 5, 2) - 2
+    b.add("pooling", "y", b.add("input", "x", shape=(1, 5, 5, 2)), size=3, stride=2, padding=1)
+    want = real_outputs(b.to_bytes(), x, run=run_litert)
+    assert sqnr(real_outputs(quantize(b.to_bytes(), x, types=types).content, x), want) > 35
