@@ -28,12 +28,17 @@ def require_integer_forms(graph: Graph) -> None:
         where = f"{graph.origin}: operator {op.sources[0]} ({op.kind[:80]})"
         if problem := _problem(main, op):
             raise UnsupportedError(f"{where} {problem}")
-        for tensor in (main.tensors[i] for i in _floats(main, op.inputs)):
-            if tensor.data is not None and not (abs(tensor.data) < rules.LARGEST_CONSTANT).all():
-                raise ModelError(
-                    f"{where} has a NaN, an infinity or a value past "
-                    f"{rules.LARGEST_CONSTANT:g} in {tensor.name[:80]!r}, which no range can hold"
-                )
+        require_holdable(where, (main.tensors[i] for i in _floats(main, op.inputs)))
+
+
+def require_holdable(where: str, tensors: Iterable[Tensor]) -> None:
+    """Refuse a constant among `tensors` that no range can hold."""
+    for tensor in tensors:
+        if tensor.data is not None and not (abs(tensor.data) < rules.LARGEST_CONSTANT).all():
+            raise ModelError(
+                f"{where} has a NaN, an infinity or a value past {rules.LARGEST_CONSTANT:g} in "
+                f"{tensor.name[:80]!r}, which no range can hold"
+            )
 
 
 def _problem(main: Subgraph, op: Operator) -> str | None:

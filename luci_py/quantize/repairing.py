@@ -15,6 +15,7 @@ from luci_py.limits import DEFAULT_LIMITS, Limits
 from luci_py.ops import gru_operands as gru
 from luci_py.quantize import job
 from luci_py.quantize.calibration import LEAST_SAMPLES, require_usable, split
+from luci_py.quantize.conversion import require_holdable
 from luci_py.quantize.draft import Draft
 from luci_py.quantize.finishing import file_content, format_of
 from luci_py.quantize.float_model import FloatModel
@@ -140,6 +141,8 @@ class _Repair:
         ideal = {i: t.data for i, t in enumerate(self.shadow.main.tensors) if t.data is not None}
         survey = take_survey(self.shadow, fitted, routine)
         self.draft = Draft.of(graph.copy(), survey, ideal, job.fed_back(graph, routine))
+        tensors, lent = self.draft.graph.main.tensors, [*self.draft.users, *self.draft.biases]
+        require_holdable(twin.origin, (replace(tensors[i], data=ideal[i]) for i in lent))
         self.source: FloatModel | None = None
         """What the draft was made from, if not from the model."""
         self.graph, self.changes = graph, list[Change]()

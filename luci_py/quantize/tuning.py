@@ -154,7 +154,9 @@ def _grid(draft: Draft, group: Group) -> Grid:
 def _stretch(draft: Draft, index: int) -> float:
     magnitudes = np.abs(draft.ideal[index])
     magnitudes = magnitudes[magnitudes > 0]
-    return float(magnitudes.max() / np.quantile(magnitudes, 0.95)) if magnitudes.size else 1.0
+    if not magnitudes.size:
+        return 1.0
+    return float(magnitudes.max()) / float(np.quantile(magnitudes, 0.95))
 
 
 def _group_stretch(draft: Draft, group: Group) -> float:

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from luci_py import InputError
+from luci_py import InputError, LuciError
 from luci_py.formats import read_model, serialize
 from luci_py.graph import Quantization
 from luci_py.quantize import quantize, repair
@@ -23,7 +23,7 @@ from tests.quantize.subjects import (
 )
 from tests.support.corpus import Case, each_case, needs_corpus
 from tests.support.examples import FLOAT, INT8, luci, luci_json
-from tests.support.making import model, op, tensor
+from tests.support.making import const, model, op, tensor
 from tests.support.oracles import run_litert
 
 
@@ -120,3 +120,28 @@ def test_bad_input():
         repair(FLOAT, TRAIN, FLOAT)
     with pytest.raises(InputError, match="too few calibration samples: 20"):
         repair(SICK, TRAIN["x"][:20], FLOAT)
+
+
+@pytest.mark.parametrize("value", [np.inf, 3e38])
+def test_a_twins_weight_that_no_range_holds_is_named(value):
+    twin = read_model(FLOAT)
+    weights = twin.main.tensors[twin.main.operators[0].inputs[1]]
+    weights.data = weights.data.copy()
+    weights.data[0, 2] = value
+    with pytest.raises(LuciError, match="infinity"):
+        repair(INT8, TRAIN["x"][:32], twin)
+
+
+def test_layers_may_share_a_bias():
+    x, hidden, y = (tensor((1, 4)) for _ in range(3))
+    constants = const(normal(4, 4) / 2), const(normal(4))
+    layers = (op("FULLY_CONNECTED", [a, *constants], [b]) for a, b in ((x, hidden), (hidden, y)))
+    twin, data = model(*layers), normal(64, 4)
+    graph = read_model(quantize(twin, data).content)
+    first, second = graph.main.operators
+    second.inputs[2] = first.inputs[2]
+    result = repair(graph, data, twin, min_sqnr=30)
+    assert (
+        sqnr(real_outputs(result.content, data), real_outputs(twin, data))
+        > result.before.sqnr_db + 6
+    )
