@@ -12,7 +12,7 @@ from luci_py.validate.bench import Bench
 from luci_py.validate.layers import Layers
 from luci_py.validate.range_faults import errors_at, finding_at, first_bad_step
 from luci_py.validate.results import Finding
-from luci_py.validate.scoring import Score
+from luci_py.validate.scoring import Score, finite
 from luci_py.validate.shadow import is_quantized, real_data
 from luci_py.validate.sites import Constant, weight_sites
 from luci_py.validate.wording import sentence, share, since
@@ -43,7 +43,7 @@ def _bulk_limit(weights: Array) -> float | None:
 def explain_constant(site: Constant, score: Score, layers: Layers, bench: Bench) -> Finding:
     """Compare the values that the kernel uses with the float model's."""
     tensor = bench.model.main.tensors[site.tensor_index]
-    wanted = real_data(bench.shadow.main.tensors[site.tensor_index])
+    wanted = finite(real_data(bench.shadow.main.tensors[site.tensor_index]))
     step = first_bad_step(errors_at(site, layers)) if site.gate else None
     # A whole step, since weights may have been truncated, or rounded twice.
     far = np.abs(site.values - wanted) > site.step + 1e-3 * np.abs(wanted)
