@@ -39,14 +39,24 @@ def mend(finding: Finding, draft: Draft, shadow: Graph, judge: Judge) -> tuple[D
     elif index in draft.users:
         search.tame(index, anew=True)
         message = _weights_change(search.draft, index, name)
-    elif users := [product for product in draft.products if product.bias == index]:
-        reset = draft.copy().set_bias(users[0], draft.ideal[index])
-        search.offer([reset, reset.copy().compensate(users[0])])
+    elif index in draft.biases:
+        _mend_bias(search, index)
         message = f"corrected {name}"
     elif group := draft.groups.get(index):
         _mend_range(search, group)
         message = _range_change(draft, search.draft, group, index, name)
     return (search.draft, message) if message and search.draft is not draft else None
+
+
+def _mend_bias(search: Search, index: int) -> None:
+    """Layers that share it in the file each have a copy in the draft, with the same ideal."""
+    draft, ideal = search.draft, search.draft.ideal[index]
+    reset, corrected = draft.copy(), draft.copy()
+    for product in draft.products:
+        if draft.ideal.get(product.bias) is ideal:
+            reset.set_bias(product, ideal)
+            corrected.set_bias(product, ideal).compensate(product)
+    search.offer([reset, corrected])
 
 
 def _mend_range(search: Search, group: Group) -> None:

@@ -137,11 +137,8 @@ def test_layers_may_share_a_bias():
     constants = const(normal(4, 4) / 2), const(normal(4))
     layers = (op("FULLY_CONNECTED", [a, *constants], [b]) for a, b in ((x, hidden), (hidden, y)))
     twin, data = model(*layers), normal(64, 4)
-    graph = read_model(quantize(twin, data).content)
+    graph = read_model(sound := quantize(twin, data).content)
     first, second = graph.main.operators
     second.inputs[2] = first.inputs[2]
-    result = repair(graph, data, twin, min_sqnr=30)
-    assert (
-        sqnr(real_outputs(result.content, data), real_outputs(twin, data))
-        > result.before.sqnr_db + 6
-    )
+    mended, want = repair(graph, data, twin, min_sqnr=30).content, real_outputs(twin, data)
+    assert sqnr(real_outputs(mended, data), want) > sqnr(real_outputs(sound, data), want) - 1
