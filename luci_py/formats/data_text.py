@@ -199,6 +199,7 @@ class _Numbers:
         self._separator = separator
         self._values = array.array("d")
         self._is_whole = True
+        self._has_bare_number = False
         self._point, self._comma = _Mark("."), _Mark(",")
 
     def add(self, row: _Row) -> None:
@@ -210,6 +211,7 @@ class _Numbers:
             )
         joined = "".join(row.cells)
         self._is_whole = self._is_whole and not _NOT_WHOLE.search(joined)
+        self._has_bare_number |= joined.count(".") < len(row.cells)
         for mark in self._point, self._comma:
             if not mark.is_decimal and mark.character in joined:
                 mark.note(row)
@@ -230,7 +232,7 @@ class _Numbers:
             )
         # Spreadsheets separate with semicolons where they write a thousand as 1.000.
         is_doubtful = self._separator == ";" and point.first_use and not point.is_decimal
-        if is_doubtful and (values == np.round(values)).any():
+        if is_doubtful and self._has_bare_number:
             raise InputError(
                 f"in {point.first_use}, the point may mark decimals or thousands; write numbers "
                 "with no grouping, or separate them with commas if the points are decimal"

@@ -182,7 +182,15 @@ def test_doubtful_text_is_refused(text, message, load_text):
         load_text(text)
 
 
-@pytest.mark.parametrize("text", ["0.125;1.250;2;3", "1.125;1.250;2.500;3.750", "1.125,1.250,2,3"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "21.125;45.000;21.250;44.875",
+        "0.125;1.250;2;3",
+        "1.125;1.250;2.500;3.750",
+        "1.125,1.250,2,3",
+    ],
+)
 def test_points_that_are_plainly_decimal(text, load_text):
     expected = np.array(text.replace(";", ",").split(","), np.float32)
     check(load_text(text), expected.reshape(1, 1, 2, 2))
