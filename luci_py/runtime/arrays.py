@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from luci_py.errors import InputError
-from luci_py.graph import Array, Shape, Tensor
+from luci_py.graph import Array, Quantization, Shape, Tensor
 from luci_py.plan.plan import Slot
 
 # Bounds the temporaries of quantizing a large data set.
@@ -80,8 +81,10 @@ def _convert(array: Array, slot: Slot, where: str) -> Array:
 def _quantize(array: Array, slot: Slot, where: str) -> Array:
     quantization = slot.quantization
     assert quantization is not None
-    if quantization.scales.size != 1 or not 0 < quantization.scales[0] < np.inf:
-        raise InputError(f"{where} has no single positive scale; pass raw {slot.dtype} values")
+    if not ((quantization.scales > 0) & (quantization.scales < np.inf)).all():
+        raise InputError(f"{where} has a scale that is not positive; pass raw {slot.dtype} values")
+    if quantization.scales.size > 1:
+        return _quantize_channels(array, quantization, slot, where)
     real, raw = array.reshape(-1), np.empty(array.size, slot.dtype)
     for start in range(0, real.size, _CHUNK):
         raw[start : start + _CHUNK] = quantization.quantize(
@@ -90,12 +93,28 @@ def _quantize(array: Array, slot: Slot, where: str) -> Array:
     return raw
 
 
+def _quantize_channels(array: Array, quantization: Quantization, slot: Slot, where: str) -> Array:
+    samples = array.reshape(array.size // max(1, math.prod(slot.shape)), *slot.shape)
+    shifted, count = _for_samples(quantization, slot, samples), quantization.scales.size
+    if samples.shape[shifted.axis : shifted.axis + 1] != (count,):
+        raise InputError(
+            f"{where} has {count} scales, which do not fit its shape {slot.shape}; "
+            f"pass raw {slot.dtype} values"
+        )
+    return shifted.quantize(samples, slot.dtype)
+
+
 def real_values(raw: Array, slot: Slot | Tensor) -> Array:
     """A tensor as the real values that it stands for; axes in front of the slot's are samples."""
     quantization = slot.quantization
     if quantization is None or raw.dtype.kind not in "iu":
         return raw
-    if quantization.scales.size > 1:
-        axis = quantization.axis if len(slot.shape) > 1 else 0
-        quantization = replace(quantization, axis=axis + raw.ndim - len(slot.shape))
-    return quantization.dequantize(raw)
+    return _for_samples(quantization, slot, raw).dequantize(raw)
+
+
+def _for_samples(quantization: Quantization, slot: Slot | Tensor, array: Array) -> Quantization:
+    """With its channels' axis counted in `array`, which may have sample axes in front."""
+    if quantization.scales.size == 1:
+        return quantization
+    axis = quantization.axis if len(slot.shape) > 1 else 0
+    return replace(quantization, axis=axis + array.ndim - len(slot.shape))

@@ -1,13 +1,14 @@
 """`repair`, measured in TFLite Micro."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from luci_py import InputError, LuciError
+from luci_py import InputError, Interpreter, LuciError
 from luci_py.formats import read_model, serialize
-from luci_py.graph import Quantization
+from luci_py.graph import Operator, Quantization
 from luci_py.quantize import quantize, repair
 from tests.quantize.subjects import (
     KERAS3,
@@ -142,3 +143,26 @@ def test_layers_may_share_a_bias():
     second.inputs[2] = first.inputs[2]
     mended, want = repair(graph, data, twin, min_sqnr=30).content, real_outputs(twin, data)
     assert sqnr(real_outputs(mended, data), want) > sqnr(real_outputs(sound, data), want) - 1
+
+
+@pytest.mark.parametrize("is_sick", [False, True])
+def test_raw_data_for_an_input_with_a_scale_for_each_channel(is_sick):
+    constants = const(normal(4, 4)), const(normal(4))
+    twin = model(op("FULLY_CONNECTED", [tensor((1, 4)), *constants], [tensor((1, 4))]))
+    scales, zero_points = np.float32([0.03, 0.04, 0.05, 0.06]), np.array([0, 3, -5, 9])
+    raw = (np.rint(normal(64, 4) / scales) + zero_points).clip(-128, 127).astype(np.int8)
+    x = np.float32((raw - zero_points) * scales)
+    graph = read_model(quantize(twin, x / 8 if is_sick else x).content)
+    main, (inner,) = graph.main, graph.main.inputs
+    by_channel = Quantization(scales, zero_points, 1)
+    outer = main.add_tensor(replace(main.tensors[inner], name="raw", quantization=by_channel))
+    real = main.add_tensor(replace(main.tensors[inner], dtype="float32", quantization=None))
+    main.operators[:0] = [
+        Operator("DEQUANTIZE", [outer], [real], version=2),
+        Operator("QUANTIZE", [real], [inner]),
+    ]
+    main.inputs, graph.signatures = [outer], []
+    result = repair(graph, raw, twin, min_sqnr=25)
+    assert (result.before.passed, result.passed) == (not is_sick, True)
+    got = Interpreter(result.content).run_many(raw, dequantize=True)
+    assert sqnr(got.reshape(64, 4), real_outputs(twin, x, run=run_litert).reshape(64, 4)) > 25
