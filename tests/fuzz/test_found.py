@@ -67,10 +67,14 @@ def test_inspect_shows_a_subgraph_that_is_called_twice_once(tmp_path):
     assert len(luci_json("inspect", tmp_path / "m.tflite")["other_subgraphs"]) == 2
 
 
-def test_validate_refuses_an_input_with_a_scale_for_each_channel(tmp_path):
+def test_validate_judges_an_input_with_a_scale_for_each_channel(tmp_path):
     source = tensor([2, 3], "int8", [0.1, 0.2])
     path = tmp_path / "m.tflite"
     path.write_bytes(model(op("RESHAPE", [source, const([6], "int32")], [tensor([6], "int8", 1)])))
     np.save(tmp_path / "x.npy", np.arange(30, dtype=np.int8).reshape(5, 2, 3))
-    result = luci("validate", path, "--data", tmp_path / "x.npy", status=2)
-    assert "no single positive scale" in result.output
+    result = luci("validate", path, "--data", tmp_path / "x.npy", "--json", status=1)
+    # The reshape copies raw values to a scale of 1.
+    raw = np.arange(30).reshape(5, 2, 3)
+    real = raw * np.array([[0.1], [0.2]])
+    sqnr = 10 * np.log10((real**2).sum() / ((raw - real) ** 2).sum())
+    assert json.loads(result.stdout)["sqnr_db"] == pytest.approx(sqnr, abs=0.01)
