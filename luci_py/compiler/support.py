@@ -36,7 +36,11 @@ def _problem(op: Operator, subgraph: Subgraph, settings: Settings) -> str | None
     entry = entry_for(op, settings)
     if entry is None and op.is_custom:
         known = (cause for name, cause in _FOREIGN_OPERATORS.items() if op.kind.startswith(name))
-        return next(known, "this custom operator is not registered; see docs/custom-operators.md")
+        return next(
+            known,
+            "this custom operator is not registered; call luci_py.register_operator, or do that "
+            "in a file and run `luci --operators FILE.py COMMAND`; see docs/custom-operators.md",
+        )
     if entry is None:
         return "this operator is not supported; docs/operators.md lists those that are"
     for index in (*op.inputs, *op.outputs):

@@ -35,9 +35,14 @@ def samples_of_array(array: Array, tensor: Tensor) -> Array:
     forms = (_squeezed(tensor.shape), (tensor.size,))
     if _squeezed(array.shape) not in forms and _squeezed(array.shape[1:]) not in forms:
         each = tensor.shape[1:] if tensor.shape[:1] == (1,) else tensor.shape
+        is_swapped = sorted(forms[0]) in (
+            sorted(_squeezed(array.shape)),
+            sorted(_squeezed(array.shape[1:])),
+        )
+        advice = "; if the axes are in another order, transpose the data" if is_swapped else ""
         raise InputError(
             f"{describe(tensor)} expects the shape {list(tensor.shape)}, or "
-            f"[{', '.join(map(str, ('samples', *each)))}], but got {list(array.shape)}"
+            f"[{', '.join(map(str, ('samples', *each)))}], but got {list(array.shape)}{advice}"
         )
     return array.reshape(-1, *tensor.shape)
 

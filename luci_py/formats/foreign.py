@@ -52,6 +52,8 @@ def describe_file(data: bytes, name: str) -> str:
             return f"is not a TFLite or circle model: it is {description}"
     if by_suffix := _SUFFIXES.get(Path(name).suffix.lower()):
         return f"is not a TFLite or circle model: by its name it is {by_suffix}"
+    if Path(name).suffix.lower() in (".csv", ".tsv"):
+        return "is not a TFLite or circle model: by its name it is data; the model comes first"
     if len(data) < 8:
         return f"is truncated: it has only {len(data)} bytes; copy or download it again"
     return f"is not a TFLite or circle model: bytes 4 to 7 are {data[4:8]!r}, not TFL3 or CIR0"
