@@ -1,5 +1,6 @@
 import errno
 import os
+import subprocess
 import sys
 
 import pytest
@@ -79,3 +80,22 @@ def test_a_file_is_not_taken_for_a_folder(tmp_path):
     write_atomically(tmp_path / "out", b"mine")
     with pytest.raises(LuciError, match="out: it is not a folder"):
         write_folder_atomically(tmp_path / "out", {"a": b""})
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "write_atomically(root + '/a', b'new')",
+        "write_folder_atomically(root, {'a': b'new', 'b': b'new'})",
+        "write_folder_atomically(root + '/fresh', {'a': b'new'})",
+    ],
+)
+def test_a_kill_leaves_no_half_written_output(tmp_path, call):
+    (tmp_path / "a").write_bytes(b"old")
+    script = (
+        "import os, sys; from luci_py.formats.atomic import *; root = sys.argv[1]; "
+        f"os.fsync = lambda _: os._exit(9); {call}"  # no handler runs, as after a kill
+    )
+    assert subprocess.run([sys.executable, "-c", script, tmp_path], check=False).returncode == 9
+    assert [path.name for path in tmp_path.glob("[!.]*")] == ["a"]
+    assert (tmp_path / "a").read_bytes() == b"old"
