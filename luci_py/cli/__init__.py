@@ -33,6 +33,9 @@ def _reporting(arguments: list[str]) -> Iterator[None]:
     try:
         yield
     except click.UsageError as error:
+        if isinstance(error, click.NoSuchOption) and error.option_name == "--operators":
+            error.message = "--operators goes before the command: luci --operators FILE.py ..."
+            error.possibilities = None
         answer(error.format_message())
         raise
     except (LuciError, OSError) as error:

@@ -32,6 +32,10 @@ def test_an_operator_that_is_not_registered(tmp_path):
     assert "luci --operators FILE.py" in luci("run", tmp_path / "own.tflite", status=2).stderr
 
 
+def test_operators_after_the_command():
+    assert "before the command" in luci("inspect", INT8, "--operators", "own.py", status=2).stderr
+
+
 class Copy(luci_py.CustomOperator):
     def forward(self, inputs, outputs):
         outputs[0][...] = inputs[0]
