@@ -17,6 +17,12 @@ ABSENT = -1
 """The tensor index of an optional input that is left out."""
 
 
+def as_double(values: Array) -> Array:
+    """In float64. A plain cast warns of a signalling NaN, which any file may hold."""
+    with np.errstate(invalid="ignore"):
+        return values.astype(np.float64)
+
+
 @dataclass(frozen=True, eq=False)
 class Quantization:
     """real = scale * (raw - zero_point), with one pair per tensor or per slice along `axis`."""

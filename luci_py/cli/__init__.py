@@ -34,8 +34,8 @@ def _reporting(arguments: list[str]) -> Iterator[None]:
         yield
     except click.UsageError as error:
         if isinstance(error, click.NoSuchOption) and error.option_name == "--operators":
-            error.message = "--operators goes before the command: luci --operators FILE.py ..."
-            error.possibilities = None
+            hint = "--operators goes before the command: luci --operators FILE.py ..."
+            raise click.UsageError(answer(hint), error.ctx) from None
         answer(error.format_message())
         raise
     except (LuciError, OSError) as error:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from luci_py.export.program import Program
-from luci_py.graph import Array
+from luci_py.graph import Array, as_double
 from luci_py.plan.plan import Slot
 
 # Shares of an output's largest magnitude. A hybrid kernel rounds its input to 8 bits, so that a
@@ -45,5 +45,5 @@ def agrees(got: Array, wanted: Array, allowed: float) -> bool:
     """Whether all elements are within `allowed`, or are the same infinity or both NaN."""
     if not allowed:
         return got.tobytes() == wanted.tobytes()
-    pair = got.astype(np.float64), wanted.astype(np.float64)
+    pair = as_double(got), as_double(wanted)
     return bool(np.allclose(*pair, rtol=0, atol=allowed, equal_nan=True))

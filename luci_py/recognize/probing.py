@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from luci_py.graph import Array, Graph, Tensor
+from luci_py.graph import Array, Graph, Tensor, as_double
 from luci_py.limits import Limits
 from luci_py.recognize.flow import UnrecognizedError
 from luci_py.runtime.session import Session
@@ -55,5 +55,5 @@ def distance(got: Array, want: Array) -> float:
     """The largest difference, relative where values pass 1; infinite for another size."""
     if got.size != want.size:
         return np.inf
-    want = want.astype(np.float64).ravel()
+    want = as_double(want).ravel()
     return float(np.max(np.abs(got.ravel() - want) / np.maximum(np.abs(want), 1), initial=0))

@@ -10,7 +10,7 @@ import numpy as np
 
 from luci_py.errors import InputError, InvokeError, UnsupportedError
 from luci_py.formats import ModelSource
-from luci_py.graph import Array, Graph
+from luci_py.graph import Array, Graph, as_double
 from luci_py.limits import DEFAULT_LIMITS, Limits
 from luci_py.validate.differences import Difference, Recorder, unequal
 from luci_py.validate.dumps import Dumped, TensorNames, read_dump
@@ -96,7 +96,7 @@ class _Tally:
 
     def add(self, start: int, differs: Array, expected: Array, got: Array) -> None:
         self.differs[start : start + len(differs)] |= differs.any(axis=1)
-        gaps = np.abs(expected[differs].astype(np.float64) - got[differs])
+        gaps = np.abs(as_double(expected[differs]) - as_double(got[differs]))
         self.largest = max(self.largest, float(gaps[np.isfinite(gaps)].max(initial=0)))
 
     def result(self, sides: str, first: Difference | None, cause: Cause | None) -> Comparison:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from luci_py.graph import Graph, Operator, Quantization, Tensor
+from luci_py.graph import Graph, Operator, Quantization, Tensor, as_double
 from luci_py.ops import lstm_operands as operand
 from luci_py.validate.bench import Bench
 from luci_py.validate.grids import cell_power, has_cell_power_of_two
@@ -61,7 +61,7 @@ def _choose_sites(sites: list[Site], layers: Layers, bench: Bench, failed: bool)
 
 def _distortion(site: Site, layers: Layers, bench: Bench) -> float:
     if isinstance(site, Constant):
-        wanted = real_data(bench.shadow.main.tensors[site.tensor_index]).astype(np.float64)
+        wanted = as_double(real_data(bench.shadow.main.tensors[site.tensor_index]))
         # The median, since an outlier would hide what it does to the rest.
         typical = float(np.median(wanted[wanted != 0] ** 2)) if wanted.any() else 0.0
         return relative(float(np.mean((site.values - wanted) ** 2)), typical)

@@ -11,6 +11,7 @@ import numpy as np
 
 from luci_py.graph import ABSENT, Array, Graph, Operator, Quantization, Subgraph, Tensor
 from luci_py.ops import lstm_operands as operand
+from luci_py.validate.biases import BIAS_OPERANDS
 from luci_py.validate.grids import (
     COPIES,
     FIXED_OUTPUTS,
@@ -23,13 +24,6 @@ from luci_py.validate.shadow import LSTM, add_constant, is_quantized, real_const
 
 _AVERAGES = ("AVERAGE_POOL_2D", "RESIZE_BILINEAR")
 """They work on raw values, as copies do, but also round."""
-
-_BIAS_OPERANDS = {
-    **{kind: {2: (0, 1)} for kind in ("FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D")},
-    "TRANSPOSE_CONV": {3: (2, 1)},
-    LSTM: {b: (0, w) for b, w in zip(operand.BIASES, operand.INPUT_WEIGHTS, strict=True)},
-}
-"""By kind and position of a bias, the input and the weights whose scales it is added at."""
 
 _LSTM_ROLES = {
     position: (form.format(gate), gate)
@@ -269,7 +263,7 @@ def weight_sites(model: Graph) -> list[Constant]:
     main = model.main
     sites: dict[tuple[int, float], Constant] = {}
     for op in main.operators:
-        biases = _BIAS_OPERANDS.get(op.kind, {})
+        biases = BIAS_OPERANDS.get(op.kind, {})
         for position, tensor in real_constants(main, op).items():
             role, gate = ("bias" if position in biases else "weights"), None
             if op.kind == LSTM and position in _LSTM_ROLES:
@@ -289,7 +283,7 @@ def _as_added(bias: Tensor, source: Tensor, weights: Tensor) -> Tensor:
     if not (is_quantized(bias) and source.scale and weights.quantization):
         return bias
     scales = source.scale * weights.quantization.scales
-    return replace(bias, quantization=Quantization.of(scales, axis=len(bias.shape) - 1))
+    return replace(bias, quantization=Quantization.of(scales))
 
 
 def _has_layer_norm(op: Operator) -> bool:

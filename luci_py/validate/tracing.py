@@ -17,6 +17,7 @@ from luci_py.limits import DEFAULT_LIMITS, Limits
 from luci_py.ops import lstm_operands as operand
 from luci_py.plan.plan import Plan, Slot
 from luci_py.runtime.arrays import real_values
+from luci_py.validate.biases import flatten_biases
 from luci_py.validate.runner import Routine, Runner
 from luci_py.validate.samples import load_samples
 from luci_py.validate.shadow import LSTM
@@ -67,6 +68,8 @@ def open_model(source: ModelSource | Graph, routine: Routine) -> Graph:
     """Read a model and resolve its shapes; tensors and operators keep their numbers."""
     graph = source if isinstance(source, Graph) else read_model(source, limits=routine.limits)
     graph = resolve(graph, Settings(arithmetic=routine.arithmetic, limits=routine.limits))
+    for subgraph in graph.subgraphs:
+        flatten_biases(subgraph)
     sizes = [graph.main.tensors[index].size for index in graph.main.outputs]
     if not min(sizes, default=0):
         raise InputError(

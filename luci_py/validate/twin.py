@@ -10,7 +10,7 @@ from statistics import median
 import numpy as np
 
 from luci_py.errors import InputError
-from luci_py.graph import Array, Graph, Tensor
+from luci_py.graph import Array, Graph, Tensor, as_double
 from luci_py.validate.runner import Routine, Runner
 from luci_py.validate.samples import Samples
 from luci_py.validate.shadow import is_quantized, real_constants
@@ -214,7 +214,7 @@ def _output_order(
 
 def _covariation(ours: Sequence[Array], theirs: Sequence[Array]) -> float:
     def varying(arrays: Sequence[Array]) -> Array:
-        rows = np.hstack([array.reshape(len(array), -1) for array in arrays]).astype(np.float64)
+        rows = np.hstack([as_double(array.reshape(len(array), -1)) for array in arrays])
         return np.asarray(rows - (rows.mean(axis=0) if np.ptp(rows, axis=0).any() else 0))
 
     return cosine(varying(ours), varying(theirs))

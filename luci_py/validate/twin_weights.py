@@ -9,7 +9,7 @@ from statistics import median
 
 import numpy as np
 
-from luci_py.graph import Array, Graph, Operator, Subgraph, Tensor
+from luci_py.graph import Array, Graph, Operator, Subgraph, Tensor, as_double
 from luci_py.validate.shadow import CONVERSIONS, LSTM, real_constants, real_data
 
 _TRANSPARENT = (*CONVERSIONS, "RESHAPE", "SQUEEZE", "EXPAND_DIMS")
@@ -23,7 +23,7 @@ def squeezed(tensor: Tensor) -> tuple[int, ...]:
 
 def error_power(got: Array, want: Array) -> float:
     """Of the difference, relative to that of `got`."""
-    a, b = got.astype(np.float64).ravel(), want.astype(np.float64).ravel()
+    a, b = as_double(got).ravel(), as_double(want).ravel()
     with np.errstate(all="ignore"):
         return float(np.nan_to_num(np.sum((a - b) ** 2) / max(np.sum(a * a), 1e-30), nan=1e30))
 
@@ -55,8 +55,8 @@ def shares_weights(shadow: Subgraph, twin: Graph) -> bool:
 
 
 def cosine(a: Array, b: Array) -> float:
-    """Two arrays of zeros count as alike."""
-    a, b = a.astype(np.float64).ravel(), b.astype(np.float64).ravel()
+    """Two arrays of zeros count as alike. What is not finite counts as zero."""
+    a, b = (np.nan_to_num(as_double(x), posinf=0, neginf=0).ravel() for x in (a, b))
     with np.errstate(all="ignore"):
         norms = np.sqrt((a @ a) * (b @ b))
         return float(np.nan_to_num(a @ b / norms)) if norms else float(a.any() == b.any())

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from luci_py.graph import Array, Graph, Tensor
+from luci_py.graph import Array, Graph, Tensor, as_double
 from luci_py.validate.bench import Bench
 from luci_py.validate.layers import Layers
 from luci_py.validate.range_faults import errors_at, finding_at, first_bad_step
@@ -28,7 +28,7 @@ def _top_level(tensor: Tensor) -> int:
 
 def _bulk_limit(weights: Array) -> float | None:
     """The size of the largest ordinary weight, if some others stand far above it."""
-    sizes = np.sort(np.abs(weights[weights != 0]).astype(np.float64))
+    sizes = np.sort(as_double(np.abs(weights[weights != 0])))
     if sizes.size < 4:
         return None
     # A whole row or column may be outliers, so a gap anywhere in the upper half counts.
@@ -108,7 +108,7 @@ def _outlier(
 
 def _mismatch(site: Constant, score: Score, wanted: Array, far: Array, bench: Bench) -> Finding:
     top = _top_level(bench.model.main.tensors[site.tensor_index])
-    values, exact = site.values.astype(np.float64), wanted.astype(np.float64)
+    values, exact = as_double(site.values), as_double(wanted)
     factor = float(np.sum(values * exact) / max(np.sum(exact * exact), 1e-30))
     is_scaled = np.sum((values - factor * exact) ** 2) < 0.1 * np.sum((values - exact) ** 2)
     is_bias = site.role.endswith("bias")

@@ -74,6 +74,8 @@ def _quantize_and_repair(model, data, rng):
         with contextlib.suppress(LuciError):
             write_model(make_shadow(resolve(read_model(model))), twin)
     options = [*rng.choice([[], ["--allow-16x8"], ["--stream"], _FINETUNE])]
-    if len(read_model(model).main.operators) <= _FEW_OPERATORS:
-        options += ["--min-sqnr", 200]  # No model meets it, so each way of mending is tried.
+    # A saved plan can load though the model inside it is damaged.
+    with contextlib.suppress(LuciError):
+        if len(read_model(model).main.operators) <= _FEW_OPERATORS:
+            options += ["--min-sqnr", 200]  # No model meets it, so each way of mending is tried.
     return [*statuses, _luci("repair", model, "--float", twin, *data, "-o", mended, *options)]

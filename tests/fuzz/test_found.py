@@ -78,3 +78,14 @@ def test_validate_judges_an_input_with_a_scale_for_each_channel(tmp_path):
     real = raw * np.array([[0.1], [0.2]])
     sqnr = 10 * np.log10((real**2).sum() / ((raw - real) ** 2).sum())
     assert json.loads(result.stdout)["sqnr_db"] == pytest.approx(sqnr, abs=0.01)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_signalling_nan_among_the_weights_raises_no_warning(tmp_path):
+    weights = np.ones((2, 3), np.float32)
+    weights.view(np.uint32)[0, 0] = 0x7F800001
+    path = tmp_path / "m.tflite"
+    path.write_bytes(model(op("FULLY_CONNECTED", [tensor([1, 3]), const(weights)], [tensor([2])])))
+    np.save(tmp_path / "x.npy", np.ones((8, 1, 3)))
+    result = luci("validate", path, "--float", path, "--data", tmp_path / "x.npy", status=2)
+    assert "NaN" in result.stderr
