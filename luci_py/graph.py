@@ -53,8 +53,8 @@ class Quantization:
             steps = (real.astype(np.float32) / scales).astype(np.float64)
         bounds = np.iinfo(dtype)
         raw = np.trunc(steps + np.copysign(0.5, steps)) + zero_points
-        # The largest int64 is no double, and its nearest double does not fit.
-        top = min(bounds.max, 2**63 - 1024)
+        # The largest integer of 64 bits is no double, and its nearest double does not fit.
+        top = float(bounds.max - (bounds.max >> 53))
         return np.asarray(np.clip(raw, bounds.min, top)).astype(dtype)
 
     def _along_axis(self, rank: int) -> tuple[Array, Array]:

@@ -18,17 +18,19 @@ from luci_py.validate.shadow import LSTM, is_quantized, real_data
 CELL_EXPONENTS = range(-15, -8)
 """Of the cell scales with which every runtime computes rightly."""
 _LEAST_SPAN = 1e-6
+_SCALE_RANGE = float(np.finfo(np.float32).smallest_subnormal), float(np.finfo(np.float32).max)
 _BIAS_ROOM = {"int32": 2.0**30, "int64": 2.0**38}
 """The largest raw bias that leaves the accumulator room for the products."""
 
 
 def covering(low: float, high: float, dtype: str) -> Quantization:
-    """The finest quantization that holds 0 exactly and both ends. int16 is symmetric."""
+    """The finest quantization that holds 0 exactly and both ends; symmetric past 8 bits."""
     low, high, bounds = min(low, 0.0), max(high, 0.0), np.iinfo(dtype)
     if high - low < _LEAST_SPAN**2:
         low, high = -1.0, 1.0
-    if dtype == "int16":
-        return Quantization.of(max(-low, high, _LEAST_SPAN) / bounds.max)
+    if bounds.bits > 8:
+        half = 2 ** (bounds.bits - 1) - 1
+        return Quantization.of(max(-low, high, _LEAST_SPAN) / half, 0 if bounds.min else half)
     scale = max(high - low, _LEAST_SPAN) / (bounds.max - bounds.min)
     return Quantization.of(scale, round(bounds.min - low / scale))
 
@@ -137,7 +139,7 @@ class Draft:
         assert weights is not None
         # A GRU's recurrent bias is for the last rows only.
         scales = tensors[product.source].scale * weights.scales[-bias.size :].astype(np.float64)
-        bias.quantization = Quantization.of(scales)
+        bias.quantization = Quantization.of(np.clip(scales, *_SCALE_RANGE))
         bias.data = bias.quantization.quantize(self.biases[product.bias], bias.dtype)
         return self
 

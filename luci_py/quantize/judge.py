@@ -9,7 +9,7 @@ import numpy as np
 from luci_py.graph import Array, Graph, as_double
 from luci_py.validate.runner import Routine, Runner
 from luci_py.validate.samples import Samples
-from luci_py.validate.scoring import Score, decibels
+from luci_py.validate.scoring import Score, decibels, finite
 from luci_py.validate.tasks import Task
 
 _COMPILE_WORK = 4e6
@@ -69,7 +69,7 @@ class Judge:
         self.spent += self._work + _COMPILE_WORK * len(graph.main.operators)
         errors = np.zeros(len(self.samples))
         for want, got in zip(self.reference, outputs, strict=True):
-            a, b = (as_double(v.reshape(len(v), -1)) for v in (want, got))
+            a, b = (finite(as_double(v.reshape(len(v), -1))) for v in (want, got))
             if want.dtype.kind == "f":
                 errors += ((a - b) ** 2).mean(axis=1) / max(float((a * a).mean()), 1e-30)
             else:

@@ -8,6 +8,7 @@ import pytest
 from benchmarks import scaling
 from luci_py import Interpreter, LuciError, ModelError
 from luci_py.formats import saved_file, write_model
+from luci_py.quantize.draft import covering
 from tests.support.examples import INT8, luci, luci_json
 from tests.support.making import const, model, op, tensor
 
@@ -89,3 +90,40 @@ def test_a_signalling_nan_among_the_weights_raises_no_warning(tmp_path):
     np.save(tmp_path / "x.npy", np.ones((8, 1, 3)))
     result = luci("validate", path, "--float", path, "--data", tmp_path / "x.npy", status=2)
     assert "NaN" in result.stderr
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int32", "uint32", "int64", "uint64"])
+@pytest.mark.parametrize("ends", [(-3.0, 0.0), (0.0, 5.0), (-3.0, 5.0)])
+def test_a_range_of_any_integer_type_holds_its_ends(dtype, ends):
+    grid = covering(*ends, dtype)
+    raw = grid.quantize(np.array(ends), dtype)
+    np.testing.assert_allclose(grid.dequantize(raw), ends, atol=8 / 255)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_scale_mismatch_past_float32_is_named_and_mended(tmp_path):
+    source, result = tensor([4], "int8", 0.004), tensor([4], "int8", 3e38)
+    path = tmp_path / "m.tflite"
+    path.write_bytes(model(op("RESHAPE", [source, const([4], "int32")], [result])))
+    np.save(tmp_path / "x.npy", x := np.random.default_rng(0).uniform(-0.5, 0.5, (64, 4)))
+    data, twin, out = ("--data", tmp_path / "x.npy"), tmp_path / "f.tflite", tmp_path / "o.tflite"
+    assert luci_json("validate", path, *data, status=1)["findings"][0]["kind"] == "scale_mismatch"
+    twin.write_bytes(model(op("RESHAPE", [tensor([4]), const([4], "int32")], [tensor([4])])))
+    luci("repair", path, "--float", twin, *data, "-o", out)
+    np.testing.assert_allclose(Interpreter(out).run_many(x, dequantize=True), x, atol=0.01)
+
+
+@pytest.mark.filterwarnings("error")
+def test_repair_takes_a_bias_whose_scale_is_below_float32(tmp_path):
+    weights = const([[127, 5], [3, 127]], "int8", [0.01, 1e-44])
+    operands = [tensor([1, 2], "int8", 1e-3), weights, const([9, 9], "int32", 1e-5)]
+    path, twin, out = (tmp_path / f"{name}.tflite" for name in ("m", "twin", "out"))
+    path.write_bytes(model(op("FULLY_CONNECTED", operands, [tensor([1, 2], "int8", 1e-4)])))
+    real = [tensor([1, 2]), const([[1.27, 0.05], [0, 0]], "float32"), const([9e-5, 0], "float32")]
+    twin.write_bytes(model(op("FULLY_CONNECTED", real, [tensor([1, 2])])))
+    x = np.random.default_rng(0).uniform(-0.1, 0.1, (64, 1, 2)).astype(np.float32)
+    np.save(tmp_path / "x.npy", x)
+    data = "--data", tmp_path / "x.npy"
+    luci("repair", path, "--float", twin, *data, "-o", out, "--min-sqnr", 200, status=1)
+    got = Interpreter(out).run_many(x, dequantize=True)
+    np.testing.assert_allclose(got[:, 0, 0], x[:, 0] @ [1.27, 0.05], atol=0.003)
