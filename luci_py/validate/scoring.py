@@ -12,8 +12,8 @@ from luci_py.graph import Array
 from luci_py.validate.results import WorstSample
 from luci_py.validate.tasks import Task
 
-HUGE = 1e30
-"""Stands for NaN and infinity, so that sums stay numbers."""
+HUGE = float(np.finfo(np.float32).max)
+"""Stands for NaN and infinity: sums stay numbers, and no finite result counts as worse."""
 _WORST_SAMPLES = 8
 _SHOWN_VALUES = 16
 _LEAST_DAMAGE = 1e-15

@@ -20,9 +20,9 @@ from luci_py.validate.grids import (
     cell_grid,
     grid_of,
 )
+from luci_py.validate.scoring import HUGE
 from luci_py.validate.shadow import LSTM, add_constant, is_quantized, real_constants, real_data
 
-_LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _AVERAGES = ("AVERAGE_POOL_2D", "RESIZE_BILINEAR")
 """They work on raw values, as copies do, but also round."""
 
@@ -167,7 +167,7 @@ class _Chain:
     def then(self, kind: str, constant: float | None = None, like: Tensor | None = None) -> _Chain:
         inputs = [self.end]
         if constant is not None:
-            held = np.clip(constant, -_LARGEST_FLOAT, _LARGEST_FLOAT)
+            held = np.clip(constant, -HUGE, HUGE)
             inputs.append(add_constant(self.subgraph, np.array(held, np.float32)))
         result = replace(like or self.subgraph.tensors[self.start], data=None, is_variable=False)
         self.end = self.subgraph.add_tensor(result)
