@@ -13,7 +13,7 @@ from luci_py.errors import InputError
 from luci_py.graph import Array, Graph
 from luci_py.validate.bench import Bench, scoring_values
 from luci_py.validate.diagnosis import NEGLIGIBLE_SHARE, Diagnosis, diagnose
-from luci_py.validate.layers import Layers, measure_layers
+from luci_py.validate.layers import Layers, keeping_runner, measure_layers
 from luci_py.validate.results import Check, Finding
 from luci_py.validate.runner import Routine, Runner
 from luci_py.validate.samples import Samples
@@ -104,6 +104,7 @@ class Job:
     def study(self, score: Score, missed: Mapping[str, Check], count: int | None) -> Study:
         """Measure the layers and run the experiments, on samples that show the checks `missed`."""
         model, shadow, routine = self.model, self.match.shadow, self.runner.routine
+        keeper = keeping_runner(model, routine)  # First, since the sites trust every operator.
         sites = find_sites(model, shadow)
         rows = choose_subsamples(self.runner, len(self.samples), len(sites), count)
         notes = []
@@ -120,7 +121,8 @@ class Job:
             ]
 
         advance = self._stage("Layers", len(rows.layers))
-        layers = measure_layers(model, shadow, self.samples, rows.layers, routine, advance)
+        layers = measure_layers(model, keeper, shadow, self.samples, rows.layers, advance)
+        del keeper  # Its arena is the largest of all.
         bench = Bench(model, shadow, self.samples, rows.experiments, self.task, routine)
         # With an inexact twin, a failure may lie wholly in weights that the shadow shares.
         is_in_weights = bool(

@@ -78,17 +78,21 @@ class Layers:
     lstms: dict[int, LstmErrors]
 
 
+def keeping_runner(graph: Graph, routine: Routine) -> Runner:
+    """One that keeps every tensor, and so checks even the operators that nothing reads."""
+    return Runner(graph, routine, keep_tensors=True, trace=True)
+
+
 def measure_layers(
     model: Graph,
+    ours: Runner,
     shadow: Graph,
     samples: Samples,
     rows: Array,
-    routine: Routine,
     advance: Callable[[int], None],
 ) -> Layers:
-    """Run both graphs over `rows` with everything kept, and compare them."""
-    main = model.main
-    ours, floats = (Runner(g, routine, keep_tensors=True, trace=True) for g in (model, shadow))
+    """Run both graphs over `rows`, and compare them. `ours` is the model's `keeping_runner`."""
+    main, floats = model.main, keeping_runner(shadow, ours.routine)
     producers: dict[int, Operator | None] = dict.fromkeys(main.inputs)
     producers.update({i: op for op in main.operators for i in op.outputs})
     indices = [

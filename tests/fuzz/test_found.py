@@ -127,3 +127,17 @@ def test_repair_takes_a_bias_whose_scale_is_below_float32(tmp_path):
     luci("repair", path, "--float", twin, *data, "-o", out, "--min-sqnr", 200, status=1)
     got = Interpreter(out).run_many(x, dequantize=True)
     np.testing.assert_allclose(got[:, 0, 0], x[:, 0] @ [1.27, 0.05], atol=0.003)
+
+
+@pytest.mark.parametrize("command", ["validate", "repair"])
+def test_a_broken_operator_that_nothing_reads_is_named(tmp_path, command):
+    source, unread, result = (tensor([1, n], "int8", 0.01) for n in (2, 3, 2))
+    operands = [source, const(np.ones((3, 2)), "int8", [0.1] * 3), const([1, 2], "int32", 1e-3)]
+    operators = op("FULLY_CONNECTED", operands, [unread]), op("RELU", [source], [result])
+    path, twin = tmp_path / "m.tflite", tmp_path / "twin.tflite"
+    path.write_bytes(model(*operators, outputs=[result]))
+    twin.write_bytes(model(op("RELU", [tensor([1, 2])], [tensor([1, 2])])))
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).uniform(-1, 1, (64, 1, 2)))
+    options = ["--float", twin, "-o", tmp_path / "out.tflite"] * (command == "repair")
+    refusal = luci(command, path, "--data", tmp_path / "x.npy", *options, status=2)
+    assert "its bias has 2 values, not 3" in refusal.stderr
