@@ -41,7 +41,7 @@ def forward_of(op: Operator, parameters: Parameters) -> tuple[list[int], Forward
         inputs, forward, fused = op.inputs[:1], _unchanged, kind
     elif kind in CONVERSIONS:
         inputs, forward = op.inputs[:1], _unchanged
-    elif kind == "MEAN":
+    elif kind == "MEAN" and main.tensors[op.inputs[0]].size:
         inputs, forward = op.inputs[:1], _mean(real_data(main.tensors[op.inputs[1]]))
     elif is_static_move(main, op):
         inputs, forward = moved_inputs(main, op), _move(origins(main, op))

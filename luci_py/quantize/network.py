@@ -46,11 +46,13 @@ class Network:
     def forward(self, given: Mapping[int, Array]) -> tuple[dict[int, Array], _Tape]:
         """All its tensors, and a tape."""
         values, tape = {**given}, _Tape()
+        samples = len(given[self.given[0]])
         for op, inputs, forward in self._steps:
             results, backward = forward([values[i] for i in inputs])
             masks = []
             for index, result in zip(op.outputs, results, strict=True):
-                values[index], mask = self._snap(index, result, op.kind)
+                shaped = result.reshape(samples, *self.main.tensors[index].shape)
+                values[index], mask = self._snap(index, shaped, op.kind)
                 masks.append(mask)
             tape.append((backward, masks))
         return values, tape
@@ -58,7 +60,6 @@ class Network:
     def _snap(self, index: int, values: Array, kind: str) -> tuple[Array, Array]:
         """The values on the tensor's grid, and where they were not clipped."""
         tensor = self.main.tensors[index]
-        values = values.reshape(-1, *tensor.shape)
         # Rounding a probability to 0 would leave the loss without a gradient.
         if (grid := grid_of(tensor)) is None or kind in ("SOFTMAX", "DEQUANTIZE"):
             return values, np.ones(values.shape, bool)
@@ -74,4 +75,4 @@ class Network:
             results = backward([mask * np.asarray(found.get(i, 0), "f4") for i, mask in pairs])
             for index, result in zip(inputs, results, strict=True):
                 shape = self.main.tensors[index].shape
-                found[index] = found.get(index, 0) + result.reshape(-1, *shape)
+                found[index] = found.get(index, 0) + result.reshape(len(masks[0]), *shape)

@@ -141,3 +141,22 @@ def test_a_broken_operator_that_nothing_reads_is_named(tmp_path, command):
     options = ["--float", twin, "-o", tmp_path / "out.tflite"] * (command == "repair")
     refusal = luci(command, path, "--data", tmp_path / "x.npy", *options, status=2)
     assert "its bias has 2 values, not 3" in refusal.stderr
+
+
+@pytest.mark.filterwarnings("error")
+def test_fine_tuning_passes_an_empty_tensor(tmp_path):
+    rng = np.random.default_rng(0)
+    weights = rng.uniform(-1, 1, (3, 4))
+    hidden, nothing = tensor([1, 3]), tensor([1, 0])
+    path, out = tmp_path / "m.tflite", tmp_path / "out.tflite"
+    operators = (
+        op("FULLY_CONNECTED", [tensor([1, 4]), const(weights, "float32")], [hidden]),
+        op("SLICE", [hidden, const([0, 0], "int32"), const([1, 0], "int32")], [nothing]),
+        op("CONCATENATION", [hidden, nothing], [tensor([1, 3])], axis=1),
+    )
+    path.write_bytes(model(*operators))
+    x = rng.uniform(-1, 1, (64, 1, 4)).astype(np.float32)
+    np.savez(tmp_path / "d.npz", x=x, y=x @ weights.T)
+    luci("quantize", path, "--data", tmp_path / "d.npz", "-o", out, "--finetune", "--epochs", 1)
+    got = Interpreter(out).run_many(x, dequantize=True)
+    np.testing.assert_allclose(got, x @ weights.T, atol=0.05)
