@@ -101,8 +101,8 @@ class Interpreter(LiteRTFace):
     def get_state(self) -> list[Array]:
         """Copies of all state: each LSTM's hidden state and cell, and any other variables."""
         self.allocate_tensors()
-        with self._session.turn.take():
-            return [self._session.machine.view(slot).copy() for slot in self._session.plan.states]
+        views = [self._session.machine.view(slot) for slot in self._session.plan.states]
+        return self._turn.take(lambda: [view.copy() for view in views])
 
     def set_state(self, state: Sequence[Any]) -> None:
         """Set all state, from arrays like those of `get_state`."""
@@ -115,9 +115,12 @@ class Interpreter(LiteRTFace):
             exactly_fitting(value, view, f"{origin}: state {slot.name!r}")
             for value, view, slot in zip(state, views, slots, strict=True)
         ]
-        with self._session.turn.take():
+
+        def write() -> None:
             for view, array in zip(views, arrays, strict=True):
                 view[...] = array
+
+        self._turn.take(write)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model with its plan, for `Interpreter` to load without compiling."""

@@ -40,7 +40,6 @@ class LiteRTFace:
         self._arena_size = arena_size
         self._resized: dict[tuple[int, int], Shape] = {}
         self._turn = Turn()
-        self._lock = self._turn.lock
         self._adopt(model)
 
     def _adopt(self, model: LoadedModel) -> None:
@@ -68,9 +67,11 @@ class LiteRTFace:
     def allocate_tensors(self) -> None:
         """Plan again if an input was resized, which also resets the state."""
         if self._resized:
-            with self._turn.take():
-                shapes, self._resized = {**self._model.settings.input_shapes, **self._resized}, {}
-                self._adopt(self._model.with_settings(input_shapes=shapes))
+            self._turn.take(self._plan_again)
+
+    def _plan_again(self) -> None:
+        shapes, self._resized = {**self._model.settings.input_shapes, **self._resized}, {}
+        self._adopt(self._model.with_settings(input_shapes=shapes))
 
     def resize_tensor_input(
         self, input_index: int, tensor_size: Iterable[int], strict: bool = False
@@ -85,9 +86,12 @@ class LiteRTFace:
         """Copy an array of exactly the tensor's type and shape into an input or a state."""
         if self._resized:
             self.allocate_tensors()
-        if self._lock.locked():
-            raise self._turn.refusal()
-        with self._lock:
+        turn = self._turn
+        try:  # `Turn.take`, without the cost of its calls.
+            del turn.vacancy
+        except AttributeError:
+            raise turn.refusal() from None
+        try:
             try:
                 view = self._writable[tensor_index]
                 fits = value.dtype is view.dtype and value.shape == view.shape
@@ -95,35 +99,43 @@ class LiteRTFace:
                 fits = False
             if not fits:
                 view, value = self._checked_for_setting(tensor_index, value)
-            turn = self._turn
             if turn.user != get_ident():
                 turn.before_set(get_ident(), len(self._session.plan.main.inputs))
             turn.has_invoked = False
             view[...] = value
+        finally:
+            turn.vacancy = None
 
     def invoke(self) -> None:
         """Run the model once on the inputs that are set. They keep their values."""
         if self._resized:
             self.allocate_tensors()
-        if self._lock.locked():
-            raise self._turn.refusal()
-        with self._lock:
-            turn = self._turn
+        turn = self._turn
+        try:  # `Turn.take`, without the cost of its calls.
+            del turn.vacancy
+        except AttributeError:
+            raise turn.refusal() from None
+        try:
             if turn.user != get_ident():
                 turn.before_invoke(get_ident())
             turn.has_invoked, turn.unread = True, self._outputs
             if status := _start(*self._main):
                 self._session.machine.finish(status)
+        finally:
+            turn.vacancy = None
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Array:
         """A copy of an input, output, state or constant, or of any tensor if all are preserved."""
         view = self._view(tensor_index, subgraph_index)
-        with self._turn.take():
+
+        def read() -> Array:
             if self._turn.user != get_ident():
                 self._turn.before_get(get_ident())
             elif subgraph_index == 0:
                 self._turn.unread -= {int(tensor_index)}
             return view.copy()
+
+        return self._turn.take(read)
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:
         """A function that gives the tensor in place.

@@ -39,19 +39,21 @@ class Session:
 
     def reset(self) -> None:
         """Put the state back to how it began."""
-        with self.turn.take():
-            self.machine.run(self.plan.reset)
+        self.turn.take(lambda: self.machine.run(self.plan.reset))
 
     def run(self, inputs: Sequence[Any], entry: Entry | None = None) -> list[Array]:
         """One invoke, from the state that there is; returns copies of the outputs."""
         entry = entry or self.plan.main
         arrays = self._fit(inputs, entry, many=False)
-        with self.turn.take():
+
+        def invoke() -> list[Array]:
             self.turn.before_run()
             for slot, array in zip(entry.inputs, arrays, strict=True):
                 self.machine.view(slot)[...] = array
             self.machine.run(entry.steps)
             return [self.machine.view(slot).copy() for slot in entry.outputs]
+
+        return self.turn.take(invoke)
 
     def run_many(
         self,
@@ -68,15 +70,18 @@ class Session:
         """
         samples = self._samples(inputs, self.plan.main.outputs if capture is None else capture)
         report = progress or (lambda _: None)
-        with self.turn.take():
+
+        def invoke_all() -> None:
             self.turn.before_run()
-            done = 0
+            done, workers = 0, threads
             if not self._samples_are_independent(reset):
-                threads = 1
+                workers = 1
             elif self._batcher and capture is None:
-                done = self._batcher.run_first(samples, threads, report)
+                done = self._batcher.run_first(samples, workers, report)
             rest = samples.part(done, samples.total)
-            rest.run(self.machine, reset, threads, lambda more: report(done + more))
+            rest.run(self.machine, reset, workers, lambda more: report(done + more))
+
+        self.turn.take(invoke_all)
         return list(samples.results)
 
     def _samples(self, inputs: Sequence[Any], slots: Sequence[Slot]) -> Samples:

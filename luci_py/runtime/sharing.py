@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
+from typing import TypeVar
 
 from luci_py.errors import InvokeError
 
 _NOBODY = 0
+_T = TypeVar("_T")
 
 
 def _shared(what: str) -> InvokeError:
@@ -21,8 +24,11 @@ class Turn:
     turn, and are needed only by a thread that is not `user`.
     """
 
+    __slots__ = ("_lost_inputs", "_lost_outputs", "has_invoked", "unread", "user", "vacancy")
+
     def __init__(self) -> None:
-        self.lock = threading.Lock()
+        self.vacancy = None
+        """It exists only while no call is in. Of those who delete it at once, one succeeds."""
         self.user = _NOBODY
         self.has_invoked = True
         self.unread: frozenset[int] = frozenset()
@@ -30,15 +36,20 @@ class Turn:
         self._lost_inputs: set[int] = set()
         self._lost_outputs: set[int] = set()
 
-    def take(self) -> threading.Lock:
-        """The context to do one call in.
+    def take(self, call: Callable[[], _T]) -> _T:
+        """Do one call in the turn.
 
-        It is the lock itself, since only `with` on a lock leaves no gap in which Ctrl-C could skip
-        the release. A thread that slips in after the check just makes this one wait.
+        Ctrl-C acts only at calls and loops, so it cannot come between the `del` and the `try`, or
+        into the `finally`. `with` on a lock has such a gap in Python 3.14 (CPython issue 148874).
         """
-        if self.lock.locked():
-            raise self.refusal()
-        return self.lock
+        try:
+            del self.vacancy
+        except AttributeError:
+            raise self.refusal() from None
+        try:
+            return call()
+        finally:
+            self.vacancy = None
 
     @staticmethod
     def refusal() -> InvokeError:

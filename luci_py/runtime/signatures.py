@@ -31,7 +31,8 @@ class SignatureRunner:
             face._resize(signature.subgraph, index, array.shape, strict=False)
         face.allocate_tensors()
         session = face._session
-        with session.turn.take():
+
+        def invoke() -> dict[str, Array]:
             session.turn.before_run()
             for index, array in arrays.items():
                 view = face._views[signature.subgraph, index]
@@ -41,6 +42,8 @@ class SignatureRunner:
                 name: face._view(index, signature.subgraph).copy()
                 for name, index in signature.outputs.items()
             }
+
+        return session.turn.take(invoke)
 
     def get_input_details(self) -> dict[str, dict[str, Any]]:
         """The details of each input, by name."""
