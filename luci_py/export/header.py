@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from luci_py.errors import ModelError
 from luci_py.export.c_text import c_type, comment, integer, lines, real
 from luci_py.export.job import ExportJob
 from luci_py.export.packages.cores import for_each_core
@@ -90,7 +91,11 @@ def _sizes(job: ExportJob) -> str:
 
 
 def _sample_rate(job: ExportJob) -> str:
-    if not (rate := recorded_rate(job.graph.metadata)):
+    try:
+        rate = recorded_rate(job.graph.metadata)
+    except ModelError:
+        return ""  # Another tool may use the entry's name, and an export needs no rate.
+    if not rate:
         return ""
     return f"""
 

@@ -175,3 +175,8 @@ def test_the_other_tools_take_sound(save, tmp_path):
     assert luci_json(*compare)["samples"] == 20
     assert luci_json("validate", small, "--data", clip, "--steps", 2)["samples"] == 10
     assert "resampled" in luci("bench", small, clip, "--seconds", 0).output
+
+
+def test_an_export_passes_over_a_rate_in_another_form(save, tmp_path):
+    luci("export", save(copy("int16"), rate=b"16000.0"), "-o", tmp_path / "c")
+    assert "SAMPLE_RATE" not in (tmp_path / "c/model.h").read_text()
