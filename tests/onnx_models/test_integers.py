@@ -95,3 +95,10 @@ def test_a_result_that_fits_is_right_although_its_sum_overflows(kind):
     agree(s, s.Add(s.feed(np.zeros((2, 1), "int32")), s.add(kind, rows, [1])))
     with pytest.raises(UnsupportedError, match=f"{kind} takes int32 only as a constant"):
         read_model(s.content(s.add(kind, s.feed(rows), [1])))
+
+
+def test_the_remainder_of_the_least_integer():
+    s, least = Sketch(), np.iinfo("int32").min
+    dividends = np.array([least, least, least, 7, -7, 7, 0], "int32")
+    divisors = np.array([3, -7, least, least, 3, -3, 5], "int32")
+    agree(s, s.Mod(s.feed(dividends), s.feed(divisors), fmod=1))

@@ -195,6 +195,10 @@ def _remainder(node: OnnxNode) -> OnnxArray:
     a, b = _pair(node)
     if not node.get("fmod", 0):
         return apply("FLOOR_MOD", a, b)
+    if a.dtype.startswith("int"):
+        # The least integer has no positive counterpart, so both operands are made negative.
+        negatives = (apply("MINIMUM", x, sub(0, x)) for x in (a, b))
+        return mul(apply("FLOOR_MOD", *negatives), sub(0, _sign_of(a)))
     return mul(apply("FLOOR_MOD", _magnitude(a), _magnitude(b)), _sign_of(a))
 
 
