@@ -14,11 +14,11 @@ from luci_py.formats.data.loading import signature_names
 from luci_py.graph import Graph, Operator, Tensor
 from luci_py.graph.editor import Editor
 from luci_py.graph.values import encoding, is_per_channel
-from luci_py.ops.elementwise.common import QUANTIZED
 from luci_py.ops.elementwise.tables import emit_table
 from luci_py.ops.node import Lowering
 from luci_py.ops.registry import OperatorEntry, traits_of
 from luci_py.ops.traits import UNKNOWN
+from luci_py.transforms.embedding import is_convertible
 from luci_py.transforms.variables import emit_handle, start_at_zero
 
 _BEFORE_FIRST, AFTER_LAST = -1, -2
@@ -145,10 +145,7 @@ def _problem(source: Tensor, sink: Tensor) -> str | None:
         return f"their shapes are {list(source.shape)} and {list(sink.shape)}"
     if is_per_channel(source) or is_per_channel(sink):
         return "state must have one scale for the whole tensor"
-    are_real = (
-        t.dtype == "float32" or (t.dtype in QUANTIZED and t.quantization) for t in (source, sink)
-    )
-    if encoding(source) != encoding(sink) and not all(are_real):
+    if encoding(source) != encoding(sink) and not all(map(is_convertible, (source, sink))):
         return (
             f"they are {source.dtype} and {sink.dtype}, and only floats and quantized values of "
             "8 or 16 bits are converted; give them the same type and scale"
