@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 import math
 import os
 import statistics
@@ -39,16 +40,29 @@ def medians(
     """Seconds for one call of each. They take turns in short bursts, so drift hits all alike.
 
     By the wall clock, a busy machine would interrupt only the slower works, whose calls are long.
+    So it serves only where `clock` is too coarse for a burst, as on Windows.
     """
+    if _tick(clock) > BURST_SECONDS / 10:
+        clock = time.perf_counter
+    tick = _tick(clock)
     times: dict[Key, list[float]] = {key: [] for key in works}
     end, rounds = time.perf_counter() + seconds, 0
     while rounds < 5 or time.perf_counter() < end:
         rounds += 1
         for key, work in works.items():
             # The call that sizes the burst also refills the caches.
-            calls = math.ceil(BURST_SECONDS / _timed(work, 1, clock))
+            calls = math.ceil(BURST_SECONDS / max(_timed(work, 1, clock), tick))
             times[key].append(_timed(work, calls, clock))
     return {key: statistics.median(values) for key, values in times.items()}
+
+
+def _tick(clock: Clock) -> float:
+    """The least of a few steps of a clock. The resolution that it states may be far finer."""
+    readings = [clock()]
+    while len(readings) < 5:
+        if (now := clock()) != readings[-1]:
+            readings.append(now)
+    return min(later - earlier for earlier, later in itertools.pairwise(readings))
 
 
 def _timed(work: Work, calls: int, clock: Clock) -> float:

@@ -2,11 +2,12 @@
 
 import subprocess
 import sys
+import time
 
 import pytest
 
 from benchmarks.desktop import Figure
-from benchmarks.desktop_timing import multiply_accumulates
+from benchmarks.desktop_timing import medians, multiply_accumulates
 from tests.support.corpus import ROOT, Case, needs_corpus
 
 
@@ -36,3 +37,10 @@ def test_it_replaces_only_the_marked_tables(tmp_path):
     printed = subprocess.check_output([sys.executable, *arguments], cwd=ROOT, encoding="utf-8")
     assert "`ad_int8`" in printed
     assert page.read_text("utf-8") == frame.format(printed)
+
+
+def test_a_clock_that_is_too_coarse_gives_no_time_of_zero():
+    def coarse():
+        return time.perf_counter() // 0.01 * 0.01
+
+    assert medians({"sum": lambda: sum(range(100))}, 0, coarse)["sum"] > 0
