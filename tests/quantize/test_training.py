@@ -17,6 +17,7 @@ from luci_py.quantize.finetuning.training import Loader
 from luci_py.quantize.float_model import FloatModel
 from luci_py.quantize.integer.conversion import initial_model
 from luci_py.quantize.integer.retyping import Types
+from luci_py.validate import validate
 from tests.quantize import looped
 from tests.quantize.subjects import TEST, TRAIN, TRAIN_SET, accuracy, gru_model, normal
 from tests.support.examples import FLOAT, luci
@@ -137,3 +138,21 @@ def test_a_spare_operand_is_ignored():
     subtraction, mean = graph.main.operators[-2:]
     subtraction.inputs.append(mean.inputs[1])
     assert quantize(graph, normal(32, 3, 4), finetune=FineTuning(epochs=1)).report.sqnr_db > 15
+
+
+def test_a_hybrid_layer_is_neither_trained_nor_advised_to_be():
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(size=(64, 1, 8)).astype("f"), rng.uniform(-1, 1, (8, 8))
+    exact, rounded = const(weights, "float32"), const(np.round(weights * 127), "int8", 1 / 127)
+    source, real, result = (tensor([1, 8]) for _ in range(3))
+    raw, raw_result = tensor([1, 8], "int8", 0.05), tensor([1, 8], "int8", 0.1)
+
+    def dense(*operands):
+        return op("FULLY_CONNECTED", operands[:2], operands[2:])
+
+    twin = model(dense(source, exact, real), dense(real, exact, result))
+    first = dense(source, rounded, real)
+    mixed = model(first, op("QUANTIZE", [real], [raw]), dense(raw, rounded, raw_result))
+    assert not repair(mixed, x, twin, finetune=FineTuning(epochs=1)).report.misses_threshold
+    findings = validate(model(first, dense(real, rounded, result)), x, twin, min_sqnr=80).findings
+    assert findings[0].kind == "weight_resolution" and "--finetune" not in findings[0].fix

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from luci_py.evaluation.operators.support import integer_types, is_lstm_variant
 from luci_py.graph import ABSENT, Operator, Subgraph, Tensor
+from luci_py.graph.values import is_quantized
 from luci_py.ops.registry import traits_of
 from luci_py.ops.traits import OWN_OUTPUT
 
@@ -46,6 +47,16 @@ def products(main: Subgraph, op: Operator) -> list[WeightedSum]:
     ]
     constants = (main.tensors[i] for p in found for i in (*p.weights, p.bias) if i != ABSENT)
     return found if all(tensor.data is not None for tensor in constants) else []
+
+
+def integer_products(main: Subgraph, op: Operator) -> list[WeightedSum]:
+    """Those of its `products` that multiply integers by int8 weights. A hybrid layer has none."""
+    return [
+        product
+        for product in products(main, op)
+        if is_quantized(main.tensors[product.source])
+        and all(main.tensors[i].dtype == "int8" for i in product.weights)
+    ]
 
 
 def products_by(

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterable
 
 from luci_py.evaluation.operators.moves import is_static_move, moved_inputs
-from luci_py.evaluation.operators.products import is_symmetric, products
+from luci_py.evaluation.operators.products import integer_products, is_symmetric
 from luci_py.evaluation.operators.support import extra_sequences
 from luci_py.evaluation.runner import Routine
 from luci_py.graph import Operator, Subgraph
@@ -48,7 +48,7 @@ def gradient_inputs(main: Subgraph, op: Operator) -> list[int] | None:
 
 
 def _has_weights(main: Subgraph, op: Operator) -> bool:
-    weights = [main.tensors[i] for product in products(main, op) for i in product.weights]
+    weights = [main.tensors[i] for p in integer_products(main, op) for i in p.weights]
     return bool(weights) and all(map(is_symmetric, weights))
 
 
@@ -79,4 +79,4 @@ def trainable_layers(main: Subgraph, routine: Routine) -> set[int]:
     if not allows_training(routine):
         return set()
     path = gradient_path(main, (i for i in main.outputs if is_real(main.tensors[i])))
-    return {op.outputs[0] for op in {call.op for call in path} if products(main, op)}
+    return {op.outputs[0] for op in {call.op for call in path} if _has_weights(main, op)}

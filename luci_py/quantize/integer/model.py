@@ -9,12 +9,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from luci_py.evaluation.levels import LEAST_SPAN, quantization_for
-from luci_py.evaluation.operators.products import WeightedSum, is_symmetric, products, products_by
+from luci_py.evaluation.operators.products import (
+    WeightedSum,
+    integer_products,
+    is_symmetric,
+    products,
+    products_by,
+)
 from luci_py.evaluation.operators.support import state_tensor
 from luci_py.graph import ABSENT, Array, Operator, Quantization, Subgraph
 from luci_py.graph.editor import Editor
 from luci_py.graph.resolved import ResolvedGraph
-from luci_py.graph.values import is_quantized, real_data
+from luci_py.graph.values import real_data
 from luci_py.quantize.calibration.statistics import Statistics
 from luci_py.quantize.integer.rounding import LARGEST_WEIGHT, round_together
 from luci_py.quantize.integer.scale_groups import ScaleGroup, find_groups
@@ -76,13 +82,7 @@ class IntegerModel:
         """Take over `graph`, whose tensors have their integer types."""
         main = graph.main
         _unshare_biases(main, float_values)
-        found = tuple(
-            product
-            for op in main.operators
-            for product in products(main, op)
-            if is_quantized(main.tensors[product.source])
-            and all(main.tensors[i].dtype == "int8" for i in product.weights)
-        )
+        found = tuple(product for op in main.operators for product in integer_products(main, op))
         biases = {p.bias: real_data(main.tensors[p.bias]) for p in found if p.bias != ABSENT}
         by_weights = products_by(found, lambda product: product.weights)
         by_source = products_by(found, lambda product: [product.source])
