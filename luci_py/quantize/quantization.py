@@ -83,7 +83,7 @@ def quantize(
     `types` is "int8", "int16x8", or "auto" for int8 where that is enough and int16 elsewhere.
     The file is written to `output`, if given, whatever the verdict. `stream`, `steps`, `feedback`,
     the thresholds and `progress` are as for `validate`, and so is `runtime`. Without it, a TFLite
-    file fails if TFLite Micro refuses it, unless `fused_gru`.
+    file fails if TFLite Micro refuses it or computes it wrongly, unless `fused_gru`.
 
     With `keep_loops`, an LSTM that has no state is not fused, and so gains none. Of a joined model,
     only the second part is quantized, and always in that way.

@@ -35,9 +35,7 @@ from luci_py.validate.confusion import Confusion, ConfusionCounter
 from luci_py.validate.curves import Curve, CurveRecorder
 from luci_py.validate.detections import Detections
 from luci_py.validate.diagnosis.cell_parts import find_parts
-from luci_py.validate.diagnosis.state_faults import (
-    keeps_state,
-)
+from luci_py.validate.diagnosis.state_faults import keeps_state
 from luci_py.validate.facts import ModelFacts, model_facts
 from luci_py.validate.job import SubsampleResults, ValidationJob
 from luci_py.validate.joined import JoinedValidation

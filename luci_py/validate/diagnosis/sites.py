@@ -9,9 +9,7 @@ import numpy as np
 
 from luci_py.evaluation.cells import FusedCell
 from luci_py.evaluation.examined import BodyPlace, ExaminedModel
-from luci_py.evaluation.levels import (
-    Levels,
-)
+from luci_py.evaluation.levels import Levels
 from luci_py.evaluation.scoring import HUGE
 from luci_py.graph import Array, Graph, Operator, Tensor
 from luci_py.graph.editor import Editor

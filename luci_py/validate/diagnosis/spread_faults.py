@@ -15,11 +15,7 @@ from luci_py.validate.diagnosis.evidence import errors_at, finding_at
 from luci_py.validate.diagnosis.experiments import Experimenter
 from luci_py.validate.diagnosis.layers import Layers
 from luci_py.validate.diagnosis.range_faults import is_narrowed_well, stays_int8
-from luci_py.validate.diagnosis.sites import (
-    ActivationSite,
-    RangeSite,
-    Site,
-)
+from luci_py.validate.diagnosis.sites import ActivationSite, RangeSite, Site
 from luci_py.validate.results import Finding
 
 _ACCURATE_DB = 50
