@@ -54,12 +54,14 @@ def _other_exports(question: Question, fit: Fit) -> Iterator[Advice]:
 
 
 def _quantized(question: Question) -> Interpreter | None:
-    graph, limits = question.model._model.declared, question.model._model.settings.limits
+    loaded, settings = question.model._model, question.model._model.settings
+    graph = loaded.resolved if settings.input_shapes else loaded.declared
     if not any(t.dtype == "float32" for t in graph.main.tensors):
         return None
     from luci_py.quantize import draft
 
-    return Interpreter(draft(graph, limits, question.feedback), limits=limits, streaming=False)
+    content = draft(graph, settings.limits, question.feedback)
+    return Interpreter(content, arithmetic=settings.arithmetic, limits=settings.limits)
 
 
 def _clock(question: Question, estimate: Estimate, fit: Fit) -> Iterator[Advice]:

@@ -43,6 +43,13 @@ _NO_LONGER_SLIDES = (
 )
 
 
+def rejoined(parts: JoinedParts, second: Graph, limits: Limits) -> tuple[bytes, int]:
+    """The joined file with a new `second` model, and its hop. One with state sees a frame once."""
+    hop = parts.frames if has_state(open_model(second, Routine(limits=limits))) else parts.hop
+    joined = parts.joined_with(second, hop, Settings(limits=limits))
+    return convert(joined.graph, limits=limits).content, hop
+
+
 @dataclass(frozen=True)
 class JoinedJob:
     """The options that concern the joined model, and not only its second part."""
@@ -79,8 +86,7 @@ class JoinedJob:
         made = tool(Dataset(inputs, windows.labels, windows.class_names), steps)
 
         second = read_model(made.content, limits, origin="the quantized second model")
-        hop = parts.frames if has_state(open_model(second, routine)) else parts.hop
-        content = convert(parts.joined_with(second, hop, settings).graph, limits=limits).content
+        content, hop = rejoined(parts, second, limits)
         content = file_content(read_model(content, limits), output)
         notes = [_ONLY_SECOND.format(len(rows)), *made.notes]
         if hop != parts.hop:

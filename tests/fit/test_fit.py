@@ -9,13 +9,15 @@ import pytest
 from click.testing import CliRunner
 
 from benchmarks.fit_layers import layer, together, values
-from luci_py import InputError
+from luci_py import InputError, Interpreter
 from luci_py.cli import main
 from luci_py.export import TARGETS, emulate_model, export_model
 from luci_py.fit import fit_model, runs
 from luci_py.fit.boards import BOARDS, chip_named
 from luci_py.formats import serialize
+from luci_py.frontend import frontend
 from luci_py.graph import Graph
+from luci_py.join import join
 from luci_py.quantize import quantize
 from luci_py.targets import target_named
 from tests.export.host import GESTURES, MODELS, needs_cores
@@ -384,3 +386,41 @@ def test_the_command_exits_with_its_verdict():
     for name, chip in BOARDS.items():
         assert f"| `{name}` | {chip.processor.name} | {chip.mhz} |" in manual
     assert len(fit("--boards").stdout.split("Cortex-M4")) == 1 + 7
+
+
+def float_dense(source, output):
+    weights = np.random.default_rng(0).uniform(-0.1, 0.1, (output.size, source.size))
+    return op("FULLY_CONNECTED", [source, const(weights, "float32")], [output])
+
+
+def quantizing_advice(content, **options):
+    fit = fit_model(content, board="rp2040", max_ms=0.01, **options)
+    (advice,) = (advice for advice in fit.advice if advice.kind == "quantize")
+    return pytest.approx(advice.milliseconds, rel=0.1)
+
+
+def test_quantizing_is_advised_for_a_model_with_feedback():
+    total, x = tensor([1, 64]), np.random.default_rng(0).normal(size=(16, 1, 64)).astype("f")
+    summed = op("ADD", [tensor([1, 64]), tensor([1, 64])], [total])
+    content, feedback = model(summed, float_dense(total, tensor([1, 64]))), {0: 1}
+    made = quantize(content, x, stream=True, feedback=feedback).content
+    followed = fit_model(made, board="rp2040", feedback=feedback)
+    assert followed.milliseconds == quantizing_advice(content, feedback=feedback)
+
+
+def test_quantizing_is_advised_for_the_second_part_of_a_joined_model():
+    second = model(float_dense(tensor([1, 20, 16]), tensor([1, 64])))
+    content = join(frontend("micro", bands=16).content, second).content
+    sound = np.random.default_rng(0).integers(-3000, 3000, (40, 1, 320), "int16")
+    followed = fit_model(quantize(content, sound, stream=True).content, board="rp2040")
+    assert followed.milliseconds == quantizing_advice(content)
+
+
+def test_quantizing_is_advised_for_the_shapes_that_an_interpreter_was_given():
+    content = model(float_dense(tensor([1, 64]), tensor([1, 64])))
+    made = quantize(content, np.random.default_rng(0).normal(size=(16, 1, 64))).content
+    floats, integers = (Interpreter(one) for one in (content, made))
+    for it in floats, integers:
+        it.resize_tensor_input(it.get_input_details()[0]["index"], [8, 64])
+        it.allocate_tensors()
+    assert fit_model(integers, board="rp2040").milliseconds == quantizing_advice(floats)
