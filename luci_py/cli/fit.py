@@ -123,7 +123,7 @@ def _show_verdict(fit: Fit) -> None:
         say("Nothing was checked; give --board, --ram, --flash or --max-ms.")
     elif fit.fits and fit.marginal:
         close = ", ".join(_NAMES[name] for name in fit.marginal)
-        say(f"PROBABLY FITS: the estimate is close to the budget for {close}", fg="yellow")
+        say(f"PROBABLY FITS: the estimate's error could pass the budget for {close}", fg="yellow")
         say("`luci emulate` measures the stack and the flash, and counts the cycles more closely.")
     elif fit.fits:
         say(f"FITS: within the budget for {', '.join(checked)}", fg="green")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from luci_py.export import Feedback, prepare
 from luci_py.fit.boards import Chip
 from luci_py.fit.estimate import Estimate, milliseconds
 from luci_py.fit.result import Fit
+from luci_py.fit.runs import never_run
 from luci_py.runtime.interpreter import Interpreter
 from luci_py.transforms.rows import OverBudgetError
 
@@ -79,10 +81,11 @@ class Question(NamedTuple):
             "flash": (estimate.flash_bytes, self.flash),
             "time": (time or 0, self.max_ms),
         }
+        untimed = never_run(plan, estimate._courses) if timed.cycles is not None else []
         margins = {
             "ram": _STACK_MARGIN_BYTES,
             "flash": code_margin(estimate.code_bytes),
-            "time": (time or 0) * _TIME_MARGIN,
+            "time": math.inf if untimed else (time or 0) * _TIME_MARGIN,
         }
         spare = {name: most - need for name, (need, most) in checks.items() if most}
         exceeded = tuple(name for name in spare if spare[name] < 0)
@@ -109,10 +112,15 @@ class Question(NamedTuple):
             max_ms=self.max_ms,
             export_ram=estimate.export_ram,
             operators=timed.operators,
-            notes=(*self._notes(), *estimate.notes),
+            notes=(*self._notes(untimed), *estimate.notes),
         )
 
-    def _notes(self) -> Iterator[str]:
+    def _notes(self, untimed: list[str]) -> Iterator[str]:
+        if untimed:
+            yield (
+                f"The time leaves out a branch or a loop that inputs of zeros do not enter, with "
+                f"{', '.join(untimed)}; `luci emulate` measures it on your data."
+            )
         if not (chip := self.chip):
             return
         if chip.processor.note:

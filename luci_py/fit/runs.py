@@ -49,6 +49,13 @@ def invokes(plan: Plan, count: int, limits: Limits) -> Counter[Runs] | None:
     return courses
 
 
+def never_run(plan: Plan, found: Counter[Runs] | None) -> list[str]:
+    """The kinds of operator in the branches and loops that those `invokes` did not enter."""
+    ran = {n for runs in found or () for n, _ in runs}
+    missed = (plan.steps[n] for n in plan.main.steps if found and n not in ran)
+    return sorted({call.source.kind for call in missed if call.kernel != "jump"})
+
+
 def _is_control(call: Call) -> bool:
     """Whether the desktop can run this step of a device's plan, and at little cost."""
     try:

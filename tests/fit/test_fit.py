@@ -424,3 +424,20 @@ def test_quantizing_is_advised_for_the_shapes_that_an_interpreter_was_given():
         it.resize_tensor_input(it.get_input_details()[0]["index"], [8, 64])
         it.allocate_tensors()
     assert fit_model(integers, board="rp2040").milliseconds == quantizing_advice(floats)
+
+
+def test_a_branch_that_zeros_do_not_take_leaves_the_time_in_doubt():
+    def gated(comparison):
+        flag, branches = tensor([1], "bool"), {"then_subgraph_index": 1, "else_subgraph_index": 2}
+        test = op(comparison, [tensor([1]), const([0.5], "float32")], [flag])
+        choice = op("IF", [flag, tensor([1, 64])], [tensor([1, 64])], **branches)
+        heavy = float_dense(tensor([1, 64]), tensor([1, 64]))
+        light = op("NEG", [tensor([1, 64])], [tensor([1, 64])])
+        content = serialize(Graph([*map(subgraph, ([test, choice], [heavy], [light]))]))
+        return fit_model(content, board="rp2040", max_ms=1)
+
+    skipped, taken = gated("GREATER"), gated("LESS")
+    assert taken.exceeded == ("time",)
+    assert skipped.marginal == ("time",) and "FULLY_CONNECTED" in skipped.notes[0]
+    assert not fit_model(loop(10), board="rp2040").notes
+    assert not fit_model(GESTURES, board="rp2040", streaming=True, reset_each_invoke=True).notes
