@@ -14,9 +14,10 @@ from luci_py.graph import Graph
 from luci_py.limits import byte_count
 from luci_py.runtime.interpreter import Interpreter
 from luci_py.targets import device_names, target_named
-from luci_py.transforms.feedback import fed_back, resolve_feedback
+from luci_py.transforms.feedback import resolve_feedback
+from luci_py.transforms.invoked import invoked
 from luci_py.transforms.rows import OverBudgetError
-from luci_py.transforms.streaming import Timeline, streamed
+from luci_py.transforms.streaming import Timeline
 
 TARGETS = ("portable", *device_names())
 
@@ -116,16 +117,12 @@ def prepare(
     budget = None if ram is None else byte_count(ram, "ram")
     if layout_version is not None:
         target = target_named(target).layouts()[layout_version].name
-    whole, on_desktop = loaded.declared, loaded.settings
     if feedback is not None and not isinstance(feedback, Mapping):
         raise InputError(f"feedback maps outputs to inputs, as in {{1: 1}}, but got {feedback!r}")
-    if feedback:
-        pairs = resolve_feedback(whole, feedback)
-        whole, on_desktop = fed_back(whole, on_desktop, pairs, skips_reshapes=streaming)
+    pairs = resolve_feedback(loaded.declared, feedback) if feedback else None
+    graph, settings, timeline, whole = invoked(loaded.declared, loaded.settings, pairs, streaming)
     # A trace shows every operator of the file, so none may be fused away.
-    graph, settings, timeline = whole, on_desktop._replace(target=target, optimize=not trace), None
-    if streaming:
-        graph, settings, timeline = streamed(graph, settings, is_fed_back=bool(feedback))
+    settings = settings._replace(target=target, optimize=not trace)
     reset_period = (timeline.steps if timeline else 1) if reset_each_invoke else None
     program = DeviceProgram(graph, settings, reset_period, ram=None if trace else budget)
     if budget and program.plan.arena_bytes > budget:
@@ -134,7 +131,7 @@ def prepare(
             "bytes; export it without --ram, or without --trace"
         )
     file_tensors = len(loaded.declared.main.tensors)
-    return ExportJob(name, program, timeline, trace, whole, on_desktop, file_tensors)
+    return ExportJob(name, program, timeline, trace, *whole, file_tensors)
 
 
 def prepare_each(keys: Iterable[_Key], make: Callable[[_Key], _Made]) -> dict[_Key, _Made]:

@@ -15,6 +15,7 @@ from luci_py.graph.calls import entry_subgraphs
 from luci_py.graph.resolved import ResolvedGraph
 from luci_py.plan.plan import Plan
 from luci_py.runtime.session import Session
+from luci_py.transforms.invoked import Invoked, invoked
 
 if TYPE_CHECKING:
     from luci_py.transforms.streaming import Timeline
@@ -49,30 +50,21 @@ class LoadedModel:
         return read_model(self.content, self.settings.limits, origin=self.origin)
 
     @functools.cached_property
-    def _form(self) -> tuple[Graph, Settings, Timeline | None]:
-        form: tuple[Graph, Settings, Timeline | None] = self.declared, self.settings, None
-        # Most programs never need these two imports.
-        if self.feedback:
-            from luci_py.transforms.feedback import fed_back
-
-            form = *fed_back(*form[:2], self.feedback, skips_reshapes=self.streaming), None
-        if self.streaming:
-            from luci_py.transforms.streaming import streamed
-
-            form = streamed(*form[:2], is_fed_back=bool(self.feedback))
-        if self._saved and not _fits(self._saved, form[0]):
+    def _form(self) -> Invoked:
+        form = invoked(self.declared, self.settings, self.feedback, self.streaming)
+        if self._saved and not _fits(self._saved, form.graph):
             raise saved_file.damaged(self.origin, "its plan is not that of its model")
         return form
 
     @property
     def graph(self) -> Graph:
         """The graph that an invoke runs: the declared one, or that of one time step."""
-        return self._form[0]
+        return self._form.graph
 
     @property
     def timeline(self) -> Timeline | None:
         """How a streaming model divides a sequence among invokes; None for any other."""
-        return self._form[2]
+        return self._form.timeline
 
     @functools.cached_property
     def resolved(self) -> ResolvedGraph:
