@@ -30,7 +30,7 @@ from luci_py.export.job import prepare
 from luci_py.fit import terms
 from luci_py.fit.estimate import cycles_of
 from luci_py.fit.runs import invokes
-from luci_py.fit.terms import StepWork, compiled_alone, step_work
+from luci_py.fit.terms import StepWork, specialised, step_work
 from luci_py.targets import device_names, target_named
 from luci_py.targets.common.costs import FOLDER
 from luci_py.transforms.rows import OverBudgetError
@@ -65,20 +65,20 @@ def samples_of(case: Generated, target: str, cache: Path | None, symbols: dict) 
             job = job_within(ram=1 if case.in_rows else None)
         except OverBudgetError as error:
             job = job_within(ram=(ram := error.least_bytes))
-        plan, specialised = job.program.plan, compiled_alone(job.program)
+        plan, own_copies = job.program.plan, specialised(job.program).steps
         main = job.graph.main
         inputs = [*inputs_for(np.random.default_rng(0), [main.tensors[i] for i in main.inputs])]
         build = measure(case.model, job, inputs, cache, ram=ram, streaming=case.streaming)
     for name, size in build.symbol_bytes.items():
         symbols[name].append(size)
     runs = Counter()
-    for course, count in invokes(plan, job.calls, job.settings.limits).items():
-        runs.update({step: times * count for step, times in course})
+    for invoke, count in invokes(plan, job.calls, job.settings.limits).items():
+        runs.update({step: times * count for step, times in invoke})
     found = []
     for stage, measured in zip(job.program.stages, build.stages, strict=True):
         ran = [n for n in stage.steps if runs[n]]
         steps = [
-            (step_work(plan.steps[n], target_named(target), n in specialised), runs[n]) for n in ran
+            (step_work(plan.steps[n], target_named(target), n in own_copies), runs[n]) for n in ran
         ]
         structs = sum(len(plan.steps[n].params) for n in stage.steps)
         measured = measured._replace(code_bytes=measured.code_bytes - structs)

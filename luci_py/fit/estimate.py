@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from luci_py.compiler import resolve
-from luci_py.export import ExportJob, specialised_steps
+from luci_py.export import ExportJob
 from luci_py.fit.boards import Chip
 from luci_py.fit.runs import MOST_STEPS, Runs, invokes
-from luci_py.fit.terms import StepWork, compiled_alone, step_work
+from luci_py.fit.terms import StepWork, specialised, step_work
 from luci_py.ops.node import Operands
 from luci_py.ops.registry import traits_of
 from luci_py.plan.steps import Source
@@ -63,6 +63,7 @@ class Estimate:
         self._entries: dict[int, float] = {}
         """The cycles to call a stage, by its first step."""
         self._code: dict[int, int] = {}
+        self._specialised = specialised(job.program)
         self._add_steps(costs)
         sizes = [nearest(costs.sizes, work.size_variant)[0] for work in self._work.values()]
         needed = {name for size in sizes for name in size.needs} | self._general_loops(costs)
@@ -70,15 +71,15 @@ class Estimate:
         self.stack_bytes = max((size.stack_bytes for size in sizes), default=0)
         self.ram_bytes = self.plan.arena_bytes + self.stack_bytes
         self.flash_bytes = self.plan.constants.size + self.code_bytes
-        self._courses = invokes(self.plan, job.calls, job.settings.limits)
-        if self._courses is None and target.core:
+        self.invokes = invokes(self.plan, job.calls, job.settings.limits)
+        if self.invokes is None and target.core:
             self.notes.append(
                 f"Its loops go on for more than {MOST_STEPS:,} steps on inputs of zeros, so there "
                 "is no time; `luci emulate` measures it on your data."
             )
 
     def _add_steps(self, costs: Costs) -> None:
-        target, specialised = target_named(self.plan.target), compiled_alone(self.job.program)
+        target, own_copies = target_named(self.plan.target), self._specialised.steps
         unknown: set[str] = set()
         for stage in self.job.program.stages:
             first_like: dict[tuple[str, bytes], int] = {}
@@ -90,10 +91,10 @@ class Estimate:
                     self._work[n], self._cycles[n] = self._work[first], self._cycles[first]
                     self._code[n] = 1
                     continue
-                work = self._work[n] = step_work(call, target, n in specialised)
+                work = self._work[n] = step_work(call, target, n in own_copies)
                 self._cycles[n], is_known = cycles_of(work, costs)
                 own = nearest(costs.sizes, work.size_variant)[0].code_bytes
-                is_in_table = stage.is_chain and n not in specialised
+                is_in_table = stage.is_chain and n not in own_copies
                 self._code[n] = len(call.params) + (_TABLE_ENTRY_BYTES if is_in_table else own)
                 if not is_known:
                     unknown.add(call.source.kind)
@@ -107,8 +108,8 @@ class Estimate:
     def _general_loops(self, costs: Costs) -> set[str]:
         """The functions that several kernels call. The compiler cannot specialise those, even if
         each kernel has only one step."""
-        specialised = specialised_steps(self.job.program)
-        kernels = {work.size_variant[0] for n, work in self._work.items() if n not in specialised}
+        inlined = self._specialised.by_export
+        kernels = {work.size_variant[0] for n, work in self._work.items() if n not in inlined}
         callers = Counter(
             name for kernel in kernels for name in nearest(costs.sizes, (kernel, "shared"))[0].needs
         )
@@ -117,33 +118,33 @@ class Estimate:
     def timed(self, chip: Chip | None, mhz: float | None) -> Timed:
         """Without a chip, memory has no wait states."""
         ratio = chip.processor.cycle_ratio if chip else 1.0
-        is_timed = self._courses and ratio and target_named(self.plan.target).core
-        courses = self._courses or Counter({tuple((n, 1) for n in self._work): 1})
-        waits = {course: self._waits(course, chip, mhz) for course in courses}
+        is_timed = self.invokes and ratio and target_named(self.plan.target).core
+        counts = self.invokes or Counter({tuple((n, 1) for n in self._work): 1})
+        waits = {invoke: self._waits(invoke, chip, mhz) for invoke in counts}
         spent = {
-            course: {
+            invoke: {
                 n: (runs * self._cycles[n] + self._entries.get(n, 0)) * (ratio or 1)
-                + waits[course][n]
-                for n, runs in course
+                + waits[invoke][n]
+                for n, runs in invoke
             }
-            for course in courses
+            for invoke in counts
         }
-        slowest = max(courses, key=lambda course: sum(spent[course].values()))
+        slowest = max(counts, key=lambda invoke: sum(spent[invoke].values()))
         operators = self._operators(dict(slowest), spent[slowest] if is_timed else None, mhz)
         if not is_timed:
             return Timed(operators, None, None, None)
         cycles = sum(cost.cycles or 0 for cost in operators)
         # The slowest invoke counts as it is shown, with each row rounded.
-        totals = {course: sum(spent[course].values()) for course in courses} | {slowest: cycles}
-        whole = sum(count * totals[course] for course, count in courses.items())
+        totals = {invoke: sum(spent[invoke].values()) for invoke in counts} | {slowest: cycles}
+        whole = sum(count * totals[invoke] for invoke, count in counts.items())
         return Timed(operators, cycles, round(sum(waits[slowest].values())), round(whole))
 
-    def _waits(self, course: Runs, chip: Chip | None, mhz: float | None) -> dict[int, float]:
+    def _waits(self, invoke: Runs, chip: Chip | None, mhz: float | None) -> dict[int, float]:
         """The cycles that each step waits for its constants. Code is taken to be in a cache."""
         if not (chip and chip.flash and mhz):
             return defaultdict(float)
         flash, waits = chip.flash, {}
-        for n, runs in course:
+        for n, runs in invoke:
             work = self._work[n]
             size = sum(size for _, size in work.constants)
             loaded = size if size <= flash.cache_bytes else work.constant_reads

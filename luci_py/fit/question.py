@@ -81,7 +81,7 @@ class Question(NamedTuple):
             "flash": (estimate.flash_bytes, self.flash),
             "time": (time or 0, self.max_ms),
         }
-        untimed = never_run(plan, estimate._courses) if timed.cycles is not None else []
+        untimed = never_run(plan, estimate.invokes) if timed.cycles is not None else []
         margins = {
             "ram": _STACK_MARGIN_BYTES,
             "flash": code_margin(estimate.code_bytes),

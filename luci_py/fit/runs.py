@@ -22,8 +22,8 @@ Runs = tuple[tuple[int, int], ...]
 
 
 def invokes(plan: Plan, count: int, limits: Limits) -> Counter[Runs] | None:
-    """The courses that `count` invokes take from the initial state, on inputs of zeros. None if
-    they take more than `MOST_STEPS`.
+    """What `count` invokes run from the initial state, on inputs of zeros. None if they take more
+    than `MOST_STEPS`.
 
     Only small steps are run, on the desktop. That is enough to follow a loop's counter.
     """
@@ -32,7 +32,7 @@ def invokes(plan: Plan, count: int, limits: Limits) -> Counter[Runs] | None:
         return Counter({tuple((n, 1) for n in steps): count})
     machine = Machine(plan._replace(target="portable"), [0] * len(plan.steps), limits)
     runnable = {n for n in steps if _is_control(plan.steps[n])}
-    courses, left = Counter[Runs](), MOST_STEPS
+    found, left = Counter[Runs](), MOST_STEPS
     for _ in range(count):
         runs, at = Counter[int](), steps.start
         while at in steps:
@@ -45,8 +45,8 @@ def invokes(plan: Plan, count: int, limits: Limits) -> Counter[Runs] | None:
                 if step in runnable:
                     machine.run(range(step, step + 1))
                     at = machine.handle.position
-        courses[tuple(runs.items())] += 1
-    return courses
+        found[tuple(runs.items())] += 1
+    return found
 
 
 def never_run(plan: Plan, found: Counter[Runs] | None) -> list[str]:

@@ -59,13 +59,22 @@ class StepWork(NamedTuple):
     """The bytes of constants that it loads, since it may go through its weights many times."""
 
 
-def compiled_alone(program: DeviceProgram) -> set[int]:
-    """The steps whose kernel is compiled for their parameters: those that the export specialises,
-    and those that are the last to call a kernel, for which the compiler does the same."""
-    plan, specialised = program.plan, specialised_steps(program)
-    others = [n for n in plan.main.steps if n not in specialised]
+class Specialised(NamedTuple):
+    """The steps whose kernel is compiled for their parameters."""
+
+    by_export: set[int]
+    """Those that the export gives a copy of their kernel, with all of its loops."""
+    steps: set[int]
+    """Those, and the ones that are the last to call a kernel, for which the compiler does so."""
+
+
+def specialised(program: DeviceProgram) -> Specialised:
+    """Which steps of an export are specialised."""
+    plan, by_export = program.plan, specialised_steps(program)
+    others = [n for n in plan.main.steps if n not in by_export]
     calls = Counter(plan.steps[n].kernel for n in others)
-    return specialised | {n for n in others if calls[plan.steps[n].kernel] == 1}
+    alone = {n for n in others if calls[plan.steps[n].kernel] == 1}
+    return Specialised(by_export, by_export | alone)
 
 
 def step_work(call: Call, target: Target, is_specialised: bool) -> StepWork:

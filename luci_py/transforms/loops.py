@@ -16,7 +16,7 @@ from luci_py.transforms.running import CompiledGraph
 
 
 class Turns(NamedTuple):
-    """The course of a counted loop."""
+    """How a counted loop counts."""
 
     indices: list[dict[int, Array]]
     """For each turn, the values of the body's small integer tensors that follow the counters."""
