@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -15,6 +16,11 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if os.environ.get("CI") and not CORPUS.is_dir():
         raise pytest.UsageError(f"CI needs the corpus at {CORPUS}")
+    # Workers and the commands that tests start inherit these. Each core already has a worker, and
+    # without cached bytecode every command would compile the package anew.
+    if config.getoption("numprocesses", None):
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     # The tests draw a seed, which there is no point in shrinking.
     settings.register_profile(
         "seeded",
@@ -33,6 +39,11 @@ def pytest_collection_modifyitems(config, items):
         for item in items:
             if item.get_closest_marker("slow"):
                 item.add_marker(pytest.mark.skip(reason="needs --slow"))
+
+
+def pytest_collection_finish():
+    """The collected tests live to the end, so the garbage collector need not visit them."""
+    gc.freeze()
 
 
 @pytest.fixture(params=platforms())
