@@ -44,7 +44,7 @@ def test_a_flex_loop_runs_with_any_batch(item_shape, batch):
 
 
 def test_other_flex_operators_are_refused_by_name():
-    with pytest.raises(UnsupportedError, match=r"FlexTensorListConcatV2.*Flex"):
+    with pytest.raises(UnsupportedError, match=r"FlexTensorListConcatV2.*fixed batch"):
         convert(flex_loop(stack="FlexTensorListConcatV2"))
 
 

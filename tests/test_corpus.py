@@ -2,9 +2,6 @@
 
 import zlib
 
-import pytest
-
-from luci_py.errors import UnsupportedError
 from luci_py.formats import read_model
 from luci_py.runtime.session import Session
 from tests.support.corpus import each_case
@@ -32,11 +29,3 @@ def test_every_operators_output(case, platform):
     for k, slot, values in zip(computed, slots, tensors, strict=False):
         checksums = [zlib.crc32(sample.tobytes()) for sample in values]
         assert checksums == layers["crc32"][:, k].tolist(), slot.name
-
-
-@each_case("refuse")
-def test_refusal_names_the_operator(case):
-    if case.model_path.parent.name == "keras_flex_lstm_float32":
-        pytest.skip("its tensor lists are lowered, so it runs")
-    with pytest.raises(UnsupportedError, match=r"Flex\w+.*fixed batch"):
-        Session.compile(read_model(case.model_path))

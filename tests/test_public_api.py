@@ -25,7 +25,7 @@ def signature(function):
     parameters = [
         p.replace(annotation=p.empty, default=p.empty if p.default is p.empty else ...)
         for p in inspect.signature(function).parameters.values()
-        if p.name != "self"
+        if p.name != "self" and not p.name.startswith("_")
     ]
     return str(inspect.Signature(parameters)).replace("Ellipsis", "...")
 

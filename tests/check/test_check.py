@@ -3,23 +3,18 @@ import re
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 from luci_py import InputError
 from luci_py.check import RUNTIMES
-from luci_py.cli import main
 from luci_py.graph import Graph, Operator, Subgraph, Tensor
 from luci_py.peers.tflm import TYPES
 from luci_py.validate import check
 from tests.support.corpus import ROOT, Case, needs_corpus
+from tests.support.examples import luci_unchecked
 from tests.support.lstms import random_lstm
 from tests.support.making import const, model, op, tensor
 
 EXAMPLE = ROOT / "models" / "gestures_int8.tflite"
-
-
-def luci(*arguments):
-    return CliRunner().invoke(main, ["check", *map(str, arguments)], catch_exceptions=False)
 
 
 def kinds(report):
@@ -27,7 +22,7 @@ def kinds(report):
 
 
 def test_a_sound_model_passes_with_its_resolver():
-    result = luci(EXAMPLE)
+    result = luci_unchecked("check", EXAMPLE)
     assert result.exit_code == 0
     assert re.findall(r"Resolver<(\d+)>|\.Add(\w+)\(\);", result.output) == [
         ("4", ""),
@@ -42,22 +37,25 @@ def test_every_fault_of_a_model_that_luci_cannot_run_is_listed(tmp_path):
     x, y, z = (tensor((2,), "uint8", 0.5) for _ in range(3))
     path = tmp_path / "odd.tflite"
     path.write_bytes(model(op("SIGN", [x], [y]), op("ADD", [y, y], [z])))
-    result = luci(path, "--json")
+    result = luci_unchecked("check", path, "--json")
     report = json.loads(result.output)
     assert (result.exit_code, report["verdict"], report["outcome"]) == (1, "fail", "refused")
     found = [(problem["op_index"], problem["kind"]) for problem in report["findings"]]
     assert found == [(0, "unsupported_operator"), (1, "unsupported_type")]
-    assert "SIGN #0" in luci(path).output
+    assert "SIGN #0" in luci_unchecked("check", path).output
 
 
 def test_warnings_fail_only_when_strict():
-    statuses = [luci(EXAMPLE, "--runtime", "cmsis-nn", *x).exit_code for x in ([], ["--strict"])]
+    statuses = [
+        luci_unchecked("check", EXAMPLE, "--runtime", "cmsis-nn", *x).exit_code
+        for x in ([], ["--strict"])
+    ]
     assert statuses == [0, 1]
 
 
 def test_bad_input(tmp_path):
     (tmp_path / "junk").write_bytes(b"no model")
-    assert luci(tmp_path / "junk").exit_code == 2
+    assert luci_unchecked("check", tmp_path / "junk").exit_code == 2
     with pytest.raises(InputError, match="tflm, cmsis-nn"):
         check(EXAMPLE, "tvm")
 

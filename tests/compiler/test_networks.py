@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.layers import pick
-from tests.support.making import const, model, op, tensor
+from tests.support.making import const, like, model, op, tensor
 from tests.support.oracles import assert_matches, seeded
 
 
@@ -23,9 +23,6 @@ class Network:
             return tensor(shape, "int16", self.rng.uniform(2e-4, 4e-4))
         zero_point = pick(self.rng, (-128, -20, 0, 9))
         return tensor(shape, "int8", self.rng.uniform(0.03, 0.06), zero_point)
-
-    def _like(self, x, shape):
-        return tensor(shape, x.dtype, x.scale, x.zero_point)
 
     def _add(self, kind, inputs, output, **options):
         self.ops.append(op(kind, inputs, [output], **options))
@@ -69,15 +66,15 @@ class Network:
     def pool(self, x):
         size, options = self._window(x, 2)
         kind = pick(self.rng, ("MAX_POOL_2D", "AVERAGE_POOL_2D"))
-        output = self._like(x, (x.shape[0], *size, x.shape[3]))
+        output = like(x, (x.shape[0], *size, x.shape[3]))
         return self._add(kind, [x], output, filter_width=2, filter_height=2, **options)
 
     def relu(self, x):
-        return self._add(pick(self.rng, ("RELU", "RELU6")), [x], self._like(x, x.shape))
+        return self._add(pick(self.rng, ("RELU", "RELU6")), [x], like(x, x.shape))
 
     def pad(self, x):
         margins = self.rng.integers(0, 2, (4, 2)) * [[0], [1], [1], [self.rng.random() < 0.2]]
-        output = self._like(x, x.shape + margins.sum(1))
+        output = like(x, x.shape + margins.sum(1))
         return self._add("PAD", [x, const(margins, "int32")], output)
 
     def cut(self, x):
@@ -85,11 +82,11 @@ class Network:
         size[axis] = self.rng.integers(1, size[axis] + 1)
         begin[axis] = pick(self.rng, (0, x.shape[axis] - size[axis]))
         operands = [x, const(begin, "int32"), const(size, "int32")]
-        return self._add("SLICE", operands, self._like(x, size))
+        return self._add("SLICE", operands, like(x, size))
 
     def flatten(self, x):
         shape = (x.shape[0], x.shape[1], 1, x.shape[2] * x.shape[3])
-        return self._add("RESHAPE", [x, const(shape, "int32")], self._like(x, shape))
+        return self._add("RESHAPE", [x, const(shape, "int32")], like(x, shape))
 
     def binary(self, x):
         other = pick(self.rng, [v for v in self.values if v.shape == x.shape])
@@ -99,10 +96,10 @@ class Network:
         axis = pick(self.rng, (1, 1, 3))
         rest = np.delete(x.shape, axis).tolist()
         other = pick(self.rng, [v for v in self.values if [*np.delete(v.shape, axis)] == rest])
-        parts = [x, self._add("QUANTIZE", [other], self._like(x, other.shape))]
+        parts = [x, self._add("QUANTIZE", [other], like(x, other.shape))]
         shape = np.insert(rest, axis, x.shape[axis] + other.shape[axis])
         parts = parts[:: pick(self.rng, (1, -1))]
-        return self._add("CONCATENATION", parts, self._like(x, shape), axis=axis)
+        return self._add("CONCATENATION", parts, like(x, shape), axis=axis)
 
 
 def random_network(rng, dtype):

@@ -24,7 +24,7 @@ def needs(*programs):
 
 ARM_TOOLS = "arm-none-eabi-gcc", "qemu-system-arm"
 CORE_TOOLS = *ARM_TOOLS, "riscv64-unknown-elf-gcc", "qemu-system-riscv32"
-needs_arm, needs_cores = needs(*ARM_TOOLS), needs(*CORE_TOOLS)
+needs_arm, needs_cores = needs(*ARM_TOOLS, CLANG), needs(*CORE_TOOLS, CLANG)
 
 
 def run(*command, cwd=None):

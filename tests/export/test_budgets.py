@@ -6,25 +6,26 @@ import pytest
 
 from luci_py.export import emulate_model
 from luci_py.targets import device_names
-from tests.plan.test_device_loops import needs_cores
+from tests.export.host import needs_cores
 from tests.support.corpus import Case, needs_corpus
+from tests.support.oracles import slow_unless
 
 pytestmark = [needs_cores, needs_corpus]
 
 M4, M55 = "cortex-m4", "cortex-m55"
-# The cycles of loops that are scheduled for instruction counts, and the share that ours may take.
-M55_BUDGETS = {
-    "kws_int8": (943_731, 1),
-    "vww_int8": (2_213_843, 1),
-    "resnet_int8": (2_969_402, 1),
-    "ad_int8": (44_364, 1),
-    "hello_world_int8": (363, 1),
-    "mnist_lstm_int8": (63_373, 0.9),
-    "dtln_int8": (69_762, 0.9),
-    "micro_speech_lstm_int8": (1_131_930, 0.9),
-    "bench_lstm_64": (381_420, 0.9),
-    "bench_lstm_128": (2_099_327, 0.9),
-    "mnist_lstm_float": (1_109_996, 0.9),
+# A guard against slowing down: at most 5% over the figures in docs/firmware.md, where it has one.
+M55_CEILINGS = {
+    "kws_int8": 734_613,
+    "vww_int8": 1_643_250,
+    "resnet_int8": 2_400_071,
+    "ad_int8": 42_537,
+    "hello_world_int8": 333,
+    "mnist_lstm_int8": 55_823,
+    "dtln_int8": 62_785,
+    "micro_speech_lstm_int8": 971_761,
+    "bench_lstm_64": 343_278,
+    "bench_lstm_128": 1_880_220,
+    "mnist_lstm_float": 998_996,
 }
 
 
@@ -37,25 +38,20 @@ def measured(name, target, level):
     return result
 
 
-def slow_unless(is_quick, *values):
-    return pytest.param(*values, marks=() if is_quick else pytest.mark.slow)
-
-
 def test_a_float_lstm_takes_six_cycles_for_a_multiply_accumulate_on_the_m4():
     assert measured("mnist_lstm_float", M4, "-O2").cycles <= 6 * 113_120
 
 
-@pytest.mark.parametrize("name", [slow_unless(name == "dtln_int8", name) for name in M55_BUDGETS])
+@pytest.mark.parametrize("name", [slow_unless(name == "dtln_int8", name) for name in M55_CEILINGS])
 def test_the_m55_stays_within_its_cycles(name):
-    cycles, share = M55_BUDGETS[name]
-    assert measured(name, M55, "-O2").cycles <= share * cycles
+    assert measured(name, M55, "-O2").cycles <= M55_CEILINGS[name]
 
 
 @pytest.mark.parametrize(
     ("name", "target"),
     [
         slow_unless((name, target) == ("wake_word_hey_jarvis", M4), name, target)
-        for name in ("wake_word_hey_jarvis", *M55_BUDGETS)
+        for name in ("wake_word_hey_jarvis", *M55_CEILINGS)
         for target in device_names()
     ],
 )

@@ -5,6 +5,7 @@ import pytest
 
 from tests.export.host import Built, needs
 from tests.support.corpus import cases
+from tests.support.oracles import slow_unless
 
 pytestmark = needs("cc")
 
@@ -16,10 +17,7 @@ QUICK = {
 
 @pytest.mark.parametrize(
     "case",
-    [
-        pytest.param(case, marks=() if case.name in QUICK else pytest.mark.slow)
-        for case in cases("core", "coverage", "signal")
-    ],
+    [slow_unless(case.name in QUICK, case) for case in cases("core", "coverage", "signal")],
     ids=repr,
 )
 def test_case(case, tmp_path):

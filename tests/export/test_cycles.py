@@ -1,4 +1,4 @@
-"""The estimate of cycles, on loops that are worked out by hand from the cores' manuals."""
+"""The estimate of cycles, on loops whose counts follow from the cores' manuals."""
 
 import json
 import re

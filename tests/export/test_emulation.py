@@ -17,7 +17,7 @@ from tests.export.host import CLANG, GESTURES, MODELS, gestures, needs, needs_co
 from tests.ops.test_detection import random_case
 from tests.support.corpus import Case, each_case, needs_corpus
 from tests.support.making import const, model, op, random_inputs, tensor
-from tests.support.oracles import run_litert
+from tests.support.oracles import run_litert, slow_unless
 
 pytestmark = needs_cores
 
@@ -30,11 +30,7 @@ QUICK = {*zip(["mnist_lstm_int8", "kws_int8", "ad_int8", "dtln_int8"], CORES, st
 @needs_corpus
 @pytest.mark.parametrize(
     ("name", "target"),
-    [
-        pytest.param(name, core, marks=() if (name, core) in QUICK else pytest.mark.slow)
-        for name in BASELINE.split()
-        for core in CORES
-    ],
+    [slow_unless((name, core) in QUICK, name, core) for name in BASELINE.split() for core in CORES],
 )
 def test_baseline_model_gives_the_recorded_bits(name, target):
     case = Case(name)

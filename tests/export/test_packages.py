@@ -24,7 +24,7 @@ from tests.support.oracles import run_litert
 STAND_INS = Path(__file__).parent / "stand_ins"
 SCALE, ZERO_POINT = 0.5, 3
 needs_arduino = needs("arduino-builder", "g++")
-needs_cores = needs(
+needs_cpp_for_cores = needs(
     "arm-none-eabi-g++", "riscv64-unknown-elf-g++", "qemu-system-arm", "qemu-system-riscv32"
 )
 
@@ -85,7 +85,7 @@ def run_sketch(sketch, target, tmp_path):
 
 
 @needs_arduino
-@needs_cores
+@needs_cpp_for_cores
 @pytest.mark.parametrize(
     ("target", "is_runtime"),
     [*((target, False) for target in TARGETS), ("cortex-m4", True), ("portable", True)],
@@ -137,7 +137,7 @@ def test_a_runtime_without_models_has_an_example_that_runs(tmp_path):
     assert run(tmp_path / "a.out").split() == ["luci-py", "for", "portable", *"0000"]
 
 
-@needs_cores
+@needs_cpp_for_cores
 @pytest.mark.parametrize(
     ("flags", "target"),
     [

@@ -11,6 +11,7 @@ from luci_py.formats import read_model, serialize
 from luci_py.limits import DEFAULT_LIMITS
 from luci_py.runtime.session import Session
 from luci_py.targets import device_names
+from tests.export.host import needs_cores
 from tests.export.packed import (
     assorted,
     coarse,
@@ -22,7 +23,7 @@ from tests.export.packed import (
     transposed,
     weights_in,
 )
-from tests.plan.test_device_loops import check_on_core, needs_cores
+from tests.plan.test_device_loops import SHARED_LOOPS, check_on_core
 from tests.support import layers
 from tests.support.bundles import bundle_of, random_long_lstm
 from tests.support.lstms import random_lstm
@@ -165,7 +166,7 @@ def check_bundle(target, compiler, flags, form, dtypes=("int8",)):
     ("target", "form"), [*zip(device_names(), [7, "int4", "int4", 3], strict=True)]
 )
 def test_cores_match_tflite_micro(target, form):
-    check_bundle(target, None, ["-Os"], form)
+    check_bundle(target, None, SHARED_LOOPS, form)
 
 
 @needs_cores

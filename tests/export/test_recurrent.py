@@ -10,6 +10,7 @@ from tests.export.host import needs_cores
 from tests.support.cells import gru_graph, random_cell
 from tests.support.lstms import VARIANTS, random_lstm
 from tests.support.making import random_inputs
+from tests.support.oracles import slow_unless
 
 pytestmark = needs_cores
 
@@ -36,11 +37,7 @@ QUICK = {*zip(MODELS, TARGETS[2:], strict=False)}
 
 @pytest.mark.parametrize(
     ("name", "target"),
-    [
-        pytest.param(name, core, marks=() if (name, core) in QUICK else pytest.mark.slow)
-        for name in MODELS
-        for core in TARGETS[1:]
-    ],
+    [slow_unless((name, core) in QUICK, name, core) for name in MODELS for core in TARGETS[1:]],
 )
 def test_a_device_computes_what_the_desktop_does(name, target, tmp_path):
     rng, path = np.random.default_rng(0), tmp_path / "model.tflite"

@@ -21,9 +21,10 @@ from luci_py.join import join
 from luci_py.quantize import quantize
 from luci_py.targets import target_named
 from tests.export.host import GESTURES, MODELS, needs_cores
-from tests.support.corpus import ROOT, Case, needs_corpus
+from tests.support.corpus import ROOT, SHARED, Case, needs_corpus
 from tests.support.lstms import random_lstm_operator
 from tests.support.making import const, model, op, subgraph, tensor
+from tests.support.oracles import slow_unless
 from tests.transforms.test_rows import wide_middle
 
 FLOAT = MODELS / "gestures_float.tflite"
@@ -112,9 +113,7 @@ def test_it_is_near_the_emulator_on_a_model_that_it_was_not_fitted_to(name, targ
 
 
 @needs_cores
-@pytest.mark.parametrize(
-    "core", [CORES[1], *(pytest.param(c, marks=pytest.mark.slow) for c in CORES[::2])]
-)
+@pytest.mark.parametrize("core", [slow_unless(core == CORES[1], core) for core in CORES])
 def test_a_stream_is_near_the_emulator(core):
     fit = fit_model(GESTURES, target=core, streaming=True)
     emulated = emulate_model(GESTURES, target=core, streaming=True, self_test=False)
@@ -124,10 +123,10 @@ def test_a_stream_is_near_the_emulator(core):
 
 @pytest.mark.slow
 @needs_cores
-@pytest.mark.skipif(not (ROOT.parent / "shared" / "zoo").is_dir(), reason="the zoo is absent")
+@pytest.mark.skipif(not (SHARED / "zoo").is_dir(), reason="the zoo is absent")
 @pytest.mark.parametrize("name", ["keras_stacked_gru", "keras_tcn", "torch_ds_cnn", "torch_lstm"])
 def test_a_quantized_zoo_model_is_near_the_emulator(name):
-    folder = ROOT.parent / "shared" / "zoo" / name
+    folder = SHARED / "zoo" / name
     data = (
         folder.parent
         / "data"
@@ -165,7 +164,8 @@ def test_moving_rows_of_an_odd_length_is_counted_and_keeps_the_bits(core):
     emulated = emulate_model(content, target=core, ram=fit.export_ram, **ONCE)
     assert emulated.bit_exact
     # Clang moves the rows in vectors, which is faster than the estimate.
-    assert 0.85 * emulated.cycles <= fit.cycles <= 2 * emulated.cycles
+    most = 2 if core == "cortex-m55" else 1.15
+    assert 0.85 * emulated.cycles <= fit.cycles <= most * emulated.cycles
 
 
 def test_it_starts_no_program(monkeypatch):

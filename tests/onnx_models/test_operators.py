@@ -13,7 +13,7 @@ from luci_py.formats import model_bytes
 from tests.onnx_models.cases import CASES, draw
 from tests.support.corpus import ROOT
 from tests.support.onnx_graphs import Sketch, onnx_runtime
-from tests.support.oracles import run_litert, seeded
+from tests.support.oracles import run_litert, seeded, slow_unless
 
 PAGE = ROOT / "docs" / "pytorch.md"
 HEADER = "| Operators | Notes |\n|---|---|\n"
@@ -55,6 +55,7 @@ def test_a_factor_that_is_folded_into_gelu_keeps_its_axes():
     [expected] = onnx_runtime(content).run(None, s.feeds)
     got = Interpreter(model_content=content).run(*s.feeds.values())
     assert got.shape == expected.shape == (1, 3)
+    np.testing.assert_allclose(got, expected, 1e-4, 2e-5)
 
 
 @pytest.mark.parametrize("kind", CASES)
@@ -63,9 +64,7 @@ def test_an_operator_gives_what_onnx_runtime_does(kind):
         compare(kind, seed)
 
 
-@pytest.mark.parametrize(
-    "kind", [k if k in MOST_VARIED else pytest.param(k, marks=pytest.mark.slow) for k in CASES]
-)
+@pytest.mark.parametrize("kind", [slow_unless(k in MOST_VARIED, k) for k in CASES])
 @seeded
 def test_it_does_so_with_many_shapes_and_attributes(kind, seed):
     compare(kind, seed)

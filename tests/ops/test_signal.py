@@ -13,7 +13,7 @@ from luci_py.export import emulate_model
 from luci_py.formats import read_model
 from luci_py.peers.tflm_signal import SIGNATURES
 from luci_py.runtime.session import Session
-from tests.export.host import ARM_TOOLS, CLANG, needs
+from tests.export.host import needs_arm
 from tests.support.bundles import Bundle, joined
 from tests.support.corpus import Case, each_case, needs_corpus
 from tests.support.making import const, model, op, tensor
@@ -27,7 +27,6 @@ from tests.support.signal_operators import (
 )
 
 INVOKES = 7
-needs_arm = needs(*ARM_TOOLS, CLANG)
 
 
 def kinds_in(dtype):

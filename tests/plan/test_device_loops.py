@@ -9,16 +9,17 @@ import pytest
 from luci_py.export import emulate_model, export_model
 from luci_py.formats import read_model
 from luci_py.targets import device_names
-from tests.export.host import CLANG, CORE_TOOLS, STRICT, needs, run
+from tests.export.host import STRICT, needs, needs_cores, run
 from tests.support import layers
 from tests.support.bundles import MAKERS, joined, random_bundle, small_graph, tight_chain
 from tests.support.lstms import VARIANTS, random_lstm
 from tests.support.making import model, op, random_inputs, tensor
-from tests.support.oracles import run_tflm
+from tests.support.oracles import run_tflm, slow_unless
 
 # The Helium loops have tests of their own.
 CORES = [name for name in device_names() if name != "cortex-m55"]
-needs_cores = needs(*CORE_TOOLS, CLANG)
+# All layers go through one copy of each loop, which compiles much faster.
+SHARED_LOOPS = ["-Os", "-DLUCI_SHARED_LOOPS"]
 
 _HOST_MAIN = """
 #include <stdio.h>
@@ -41,8 +42,6 @@ int main(void) {
 
 
 def check_on_core(bundle, target, compiler, flags=(), core=None):
-    """At -Os it also has all layers share their loops, which compiles much faster."""
-    flags = [*flags, "-DLUCI_SHARED_LOOPS"] if "-Os" in flags else flags
     options = {"compiler": compiler, "cflags": flags, "reset": False, "self_test": False}
     result = emulate_model(
         bundle.content, bundle.inputs, target=target, core=core, cycles=False, **options
@@ -54,8 +53,7 @@ def check_on_core(bundle, target, compiler, flags=(), core=None):
 @needs_cores
 @pytest.mark.parametrize("target", CORES)
 def test_shared_loops(target):
-    """Optimised for size, all layers go through one copy of each loop."""
-    check_on_core(random_bundle(CORES.index(target), 72), target, "gcc", ["-Os"])
+    check_on_core(random_bundle(CORES.index(target), 72), target, "gcc", SHARED_LOOPS)
 
 
 @needs_cores
@@ -87,13 +85,11 @@ def wide_dense(rng, _):
 @pytest.mark.parametrize("target", CORES)
 def test_the_operators_of_a_quantized_loop(target):
     bundle = random_bundle(30, 60, [at_powers_of_two] * 3 + [wide_dense])
-    check_on_core(bundle, target, "gcc", ["-Os"])
+    check_on_core(bundle, target, "gcc", SHARED_LOOPS)
 
 
 @needs_cores
-@pytest.mark.parametrize(
-    "target", [pytest.param(c, marks=[pytest.mark.slow] * (c != "cortex-m4")) for c in CORES]
-)
+@pytest.mark.parametrize("target", [slow_unless(c == "cortex-m4", c) for c in CORES])
 def test_other_users_of_the_matrix_core(target):
     """Against the desktop, since TFLite Micro lacks most of them."""
     rng = np.random.default_rng(CORES.index(target))
@@ -125,7 +121,9 @@ def test_outputs_over_inputs(target):
 
 @pytest.mark.slow
 @needs_cores
-@pytest.mark.parametrize("flags", ["-O0", "-Og", "-O2", "-O3", "-O2 -fno-omit-frame-pointer"])
+@pytest.mark.parametrize(
+    "flags", ["-O0", "-Og", "-Os", "-O2", "-O3", "-O2 -fno-omit-frame-pointer"]
+)
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize("target", CORES)
 def test_every_way_to_build(target, compiler, flags):

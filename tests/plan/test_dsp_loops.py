@@ -9,7 +9,8 @@ import pytest
 from luci_py.compiler import Settings, compile_graph
 from luci_py.export import emulate_model, export_model
 from luci_py.formats import read_model
-from tests.plan.test_device_loops import check_on_core, needs_cores
+from tests.export.host import needs_cores
+from tests.plan.test_device_loops import SHARED_LOOPS, check_on_core
 from tests.support.bundles import Bundle, bundle_of, random_add
 from tests.support.layers import activations, layer, operands, output_size, pick
 from tests.support.lstms import random_lstm
@@ -161,7 +162,7 @@ def test_every_path_in_the_shared_loops():
         ("conv", 1, 2, 0, 1),
         *(("dense", 1, 2, is_unstaged) for is_unstaged in (False, True)),
     }
-    check_on_core(bundle, "cortex-m4", "gcc", ["-Os"])
+    check_on_core(bundle, "cortex-m4", "gcc", SHARED_LOOPS)
 
 
 def test_layers_with_their_own_loops():
@@ -169,19 +170,20 @@ def test_layers_with_their_own_loops():
     check_on_core(bundle_of(rng, usual_layers(rng)), "cortex-m4", "gcc")
 
 
-@pytest.mark.parametrize("flags", ["-Os", pytest.param("-O2", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("flags", [SHARED_LOOPS, pytest.param(["-O2"], marks=pytest.mark.slow)])
 def test_sliding_filters_over_their_inputs(flags):
     rng = np.random.default_rng(2)
     content = chain(rng, (1, 12, 12, 7))
     plan = compile_graph(read_model(content), Settings(target="cortex-m4", keep_inputs=False))
     steps = [step.struct() for step in plan.steps if step.kernel == "depthwise_s8"]
     assert any(0 < p.input - p.output < 7 * 36 and (p.input - p.output) % 7 for p in steps)
-    check_on_core(bundle_of(rng, [content]), "cortex-m4", "gcc", [flags])
+    check_on_core(bundle_of(rng, [content]), "cortex-m4", "gcc", flags)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "flags", ["-O0", "-Og", "-O1", "-Os", "-O3", "-O2 -fno-omit-frame-pointer"]
+    "flags",
+    ["-O0", "-Og", "-O1", "-Os", " ".join(SHARED_LOOPS), "-O3", "-O2 -fno-omit-frame-pointer"],
 )
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize("layers", [usual_layers, every_path])
@@ -211,7 +213,7 @@ def test_winograd_at_the_limits_of_its_lanes():
     images = np.roll(fours, 1, axis=1).reshape(4, 1, 1, 16, 1)
     inputs = [np.broadcast_to(images, (4, 1, 3, 16, 56)).copy()]
     bundle = Bundle(content, inputs, run_tflm(content, inputs), ["the limits"])
-    check_on_core(bundle, "cortex-m4", "gcc", ["-Os"])
+    check_on_core(bundle, "cortex-m4", "gcc", SHARED_LOOPS)
 
 
 @pytest.mark.parametrize(

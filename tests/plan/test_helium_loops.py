@@ -15,7 +15,7 @@ from luci_py.plan.c_files import BOARDS
 from luci_py.plan.native import kernels
 from luci_py.targets import target_named
 from tests.export.host import ARM_TOOLS, CLANG, UNUSED, needs, run
-from tests.plan.test_device_loops import check_on_core
+from tests.plan.test_device_loops import SHARED_LOOPS, check_on_core
 from tests.support import layers
 from tests.support.bundles import (
     MAKERS,
@@ -63,8 +63,8 @@ void harness_main(void) {
 """
 
 
-def bundle_of(rng, contents):
-    """From models with one output each, by label."""
+def labelled_bundle(rng, contents):
+    """From models with one output each, by label. Unlike `bundle_of`, it takes float inputs."""
     content = joined(map(read_model, contents.values()))
     inputs = random_inputs(rng, read_model(content))
     return Bundle(content, inputs, run_tflm(content, inputs), list(contents))
@@ -131,9 +131,8 @@ ALL_MAKERS = [*MAKERS, random_pool, random_mul, random_spreading_depthwise, rand
 
 @pytest.mark.parametrize("compiler", COMPILERS)
 def test_shared_loops(compiler):
-    """Optimised for size, all layers go through one copy of each loop."""
     bundle = random_bundle(30 + COMPILERS.index(compiler), 3 * len(ALL_MAKERS), ALL_MAKERS)
-    check_on_core(bundle, TARGET, compiler, ["-Os"])
+    check_on_core(bundle, TARGET, compiler, SHARED_LOOPS)
 
 
 @pytest.mark.parametrize("compiler", CLANG_FIRST)
@@ -151,7 +150,7 @@ def test_nine_taps(compiler, count):
 def test_ties_where_a_second_product_stops_being_exact():
     maker = partial(random_ties, shifts=(12, 13, 14))
     rng = np.random.default_rng(0)
-    check_on_core(bundle_of(rng, {n: maker(rng, "int8") for n in range(24)}), TARGET, "clang")
+    check_on_core(labelled_bundle(rng, {n: maker(rng, "int8") for n in range(24)}), TARGET, "clang")
 
 
 @pytest.mark.parametrize("compiler", CLANG_FIRST)
@@ -162,7 +161,7 @@ def test_patches_that_are_read_in_place(compiler):
     for taps, stride, channels in [(3, 1, 16), (3, 1, 16), (3, 2, 20), (1, 2, 64)]:
         ops.append(slid_over(rng, source, taps, stride, channels))
         source = ops[-1][2][0]
-    check_on_core(bundle_of(rng, {"chain": model(*ops)}), TARGET, compiler)
+    check_on_core(labelled_bundle(rng, {"chain": model(*ops)}), TARGET, compiler)
 
 
 def test_pools():
@@ -173,7 +172,9 @@ def test_a_pool_that_clang_would_vectorise_wrongly():
     source, output = (tensor((1, 4, 2, 11), "int16", 0.01) for _ in range(2))
     options = {"filter_height": 3, "filter_width": 2, "stride_h": 1, "stride_w": 1}
     content = model(op("AVERAGE_POOL_2D", [source], [output], padding="SAME", **options))
-    check_on_core(bundle_of(np.random.default_rng(0), {"pool": content}), TARGET, "clang", ["-Os"])
+    check_on_core(
+        labelled_bundle(np.random.default_rng(0), {"pool": content}), TARGET, "clang", SHARED_LOOPS
+    )
 
 
 def test_every_unrolled_depth(tmp_path):
@@ -184,7 +185,7 @@ def test_every_unrolled_depth(tmp_path):
         for steps in depths
         for rows, channels in ((1, 400 // steps), (4, 8 * (12 // steps)))
     }
-    bundle = bundle_of(rng, contents)
+    bundle = labelled_bundle(rng, contents)
     result = emulate_model(
         bundle.content, bundle.inputs, target=TARGET, self_test=False, keep=tmp_path / "kept"
     )
@@ -213,7 +214,7 @@ def test_quantize_and_dequantize(compiler, target):
         label = f"{count} {dtype} at {quantization}"
         contents[f"from {label}"] = model(op("DEQUANTIZE", [raw], [real]))
         contents[f"to {label}"] = model(op("QUANTIZE", [real], [raw]))
-    check_on_core(bundle_of(rng, contents), target, compiler, core=TARGET)
+    check_on_core(labelled_bundle(rng, contents), target, compiler, core=TARGET)
 
 
 @pytest.mark.slow
@@ -263,12 +264,14 @@ def test_other_users_of_the_matrix_core():
 
 @pytest.mark.slow
 def test_an_integer_model_needs_no_floating_point_unit():
-    flags = ["-Os", "-mcpu=cortex-m55+nofp"]
+    flags = [*SHARED_LOOPS, "-mcpu=cortex-m55+nofp"]
     check_on_core(random_bundle(50, len(ALL_MAKERS), ALL_MAKERS), TARGET, "clang", flags)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("flags", ["-O0", "-Og", "-O2", "-O3", "-O2 -fno-omit-frame-pointer"])
+@pytest.mark.parametrize(
+    "flags", ["-O0", "-Og", "-Os", "-O2", "-O3", "-O2 -fno-omit-frame-pointer"]
+)
 @pytest.mark.parametrize("compiler", COMPILERS)
 def test_every_way_to_build(compiler, flags):
     seed = zlib.crc32(f"{compiler} {flags}".encode())

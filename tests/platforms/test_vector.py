@@ -241,7 +241,11 @@ def test_x86_platforms_follow_the_processors_flags():
 
 
 @pytest.mark.parametrize(
-    ("unit", "machine"), [("avxvnni", "x86_64"), ("avx512", "x86_64"), ("neon_dot", "aarch64")]
+    ("unit", "machine"),
+    [
+        *((unit, "x86_64") for unit in ("avx2", "avxvnni", "avx512", "avx512vnni")),
+        ("neon_dot", "aarch64"),
+    ],
 )
 def test_clang_compiles_it_without_warnings(unit, machine, tmp_path):
     foreign.needed(f"{machine}-linux-gnu-gcc")  # For the C library's headers.

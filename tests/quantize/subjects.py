@@ -1,6 +1,7 @@
 """Float models and data to quantize, and TFLite Micro's view of the results."""
 
 import numpy as np
+import pytest
 
 from luci_py.formats import read_model, serialize
 from luci_py.graph import Graph, Subgraph, Tensor
@@ -57,8 +58,12 @@ def accuracy(content, data):
     return (real_outputs(content, data["x"]).argmax(axis=1) == data["y"]).mean()
 
 
+def must_not_begin(*_):
+    pytest.fail("the search began")
+
+
 def sqnr(got, want):
-    return 10 * np.log10(np.sum(want**2) / np.sum((got - want) ** 2))
+    return 10 * np.log10(np.sum(want.astype(float) ** 2) / np.sum((got - want) ** 2))
 
 
 def kinds(content):

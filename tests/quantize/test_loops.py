@@ -13,7 +13,7 @@ from luci_py.quantize import FineTuning, quantize, repair
 from luci_py.validate import validate
 from tests.export.host import needs_arm
 from tests.quantize.looped import MODELS, as_data, raw, samples, sequence
-from tests.quantize.subjects import kinds, real_outputs, sqnr
+from tests.quantize.subjects import kinds, must_not_begin, real_outputs, sqnr
 from tests.recognize import networks
 from tests.recognize.networks import UNITS, Cell, Network
 from tests.support.making import const, ints, tensor
@@ -210,4 +210,4 @@ def test_a_loop_around_a_fused_layer_is_unrolled():
     assert "WHILE" not in kinds(result.content) and "one by one" in result.notes[0]
     assert result.report.sqnr_db > 25
     with pytest.raises(LimitError, match="unrolling its loops"):
-        quantize(content, x, limits=Limits(operators=30))
+        quantize(content, x, limits=Limits(operators=30), progress=must_not_begin)

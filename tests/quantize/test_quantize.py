@@ -16,6 +16,7 @@ from tests.quantize.subjects import (
     end_types,
     gru_model,
     kinds,
+    must_not_begin,
     normal,
     real_outputs,
     sqnr,
@@ -26,10 +27,6 @@ from tests.support.making import const, model, op, subgraph, tensor
 from tests.support.oracles import run_litert
 
 LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
-
-
-def must_not_begin(*_):
-    pytest.fail("the search began")
 
 
 @each_case(where=lambda case: case.name.startswith("digits_keras"))

@@ -12,7 +12,7 @@ from tests.export.host import needs_arm
 from tests.quantize.looped import raw
 from tests.quantize.subjects import real_outputs
 from tests.support.corpus import SHARED
-from tests.support.oracles import assert_matches, run_tflm
+from tests.support.oracles import assert_matches, run_tflm, slow_unless
 
 ZOO = SHARED / "zoo"
 QUICK = ("flex_lstm", "keras_masking", "keras_seq2seq", "keras_simple_rnn", "torch_gru")
@@ -21,7 +21,7 @@ NAMES = sorted(path.parent.name for path in ZOO.glob("*/case.json"))
 
 @pytest.fixture(
     scope="module",
-    params=[pytest.param(n, marks=() if n in QUICK else pytest.mark.slow) for n in NAMES],
+    params=[slow_unless(n in QUICK, n) for n in NAMES],
 )
 def quantized(request):
     """The case's folder, its record, its test data, and the result of quantizing it."""

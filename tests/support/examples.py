@@ -19,8 +19,12 @@ def raw_samples(count):
     return np.random.default_rng(0).integers(-60, 30, (count, 1, 24, 3), np.int8)
 
 
+def luci_unchecked(*arguments):
+    return CliRunner().invoke(main, [*map(str, arguments)], catch_exceptions=False)
+
+
 def luci(*arguments, status=0):
-    result = CliRunner().invoke(main, [*map(str, arguments)], catch_exceptions=False)
+    result = luci_unchecked(*arguments)
     assert result.exit_code == status, result.output
     return result
 

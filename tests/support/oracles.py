@@ -16,6 +16,11 @@ def seeded(test):
     return given(seed=st.integers(0, 2**32 - 1))(test)
 
 
+def slow_unless(is_quick, *values):
+    """Parameters of a test, which are left to --slow unless they are among the quick ones."""
+    return pytest.param(*values, marks=() if is_quick else pytest.mark.slow)
+
+
 def covers(*kinds):
     """Mark the test that compares these operators with an oracle."""
     return pytest.mark.covers(*kinds)

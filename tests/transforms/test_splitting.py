@@ -11,16 +11,12 @@ from luci_py.ops.axes import AxisWindow, Split
 from luci_py.ops.node import Operands
 from luci_py.runtime.session import Session
 from luci_py.transforms.splitting import emit_parts, split_window
-from tests.support.making import const, model, op, tensor
+from tests.support.making import const, ints, model, op, tensor
 from tests.support.oracles import run_litert
 
 SHAPE = (2, 4, 6, 2)
 RNG = np.random.default_rng(0)
 WINDOW = {"padding": "VALID", "stride_h": 1, "stride_w": 1}
-
-
-def ints(*values):
-    return const(values, "int32")
 
 
 def floats(*shape):
@@ -34,27 +30,27 @@ CASES = [
     ("MUL", [None, None], [SHAPE], {}, {0, 1, 2, 3}),
     ("ADD", [floats(6, 1), None], [SHAPE], {}, {0, 1, 3}),
     ("SOFTMAX", [None], [SHAPE], {"beta": 1.0}, {0, 1, 2}),
-    ("RESHAPE", [None, ints(2, 24, 2)], [(2, 24, 2)], {}, {0, 1, 3}),
-    ("TRANSPOSE", [None, ints(2, 0, 3, 1)], [(6, 2, 2, 4)], {}, {0, 1, 2, 3}),
-    ("REVERSE_V2", [None, ints(1)], [SHAPE], {}, {0, 2, 3}),
-    ("PAD", [None, ints([0, 0], [0, 0], [1, 0], [0, 0])], [(2, 4, 7, 2)], {}, {0, 1, 3}),
-    ("MEAN", [None, ints(1)], [(2, 6, 2)], {}, {0, 2, 3}),
-    ("SUM", [None, ints(0, 2)], [(1, 4, 1, 2)], {"keep_dims": True}, {1, 3}),
+    ("RESHAPE", [None, ints([2, 24, 2])], [(2, 24, 2)], {}, {0, 1, 3}),
+    ("TRANSPOSE", [None, ints([2, 0, 3, 1])], [(6, 2, 2, 4)], {}, {0, 1, 2, 3}),
+    ("REVERSE_V2", [None, ints([1])], [SHAPE], {}, {0, 2, 3}),
+    ("PAD", [None, ints([[0, 0], [0, 0], [1, 0], [0, 0]])], [(2, 4, 7, 2)], {}, {0, 1, 3}),
+    ("MEAN", [None, ints([1])], [(2, 6, 2)], {}, {0, 2, 3}),
+    ("SUM", [None, ints([0, 2])], [(1, 4, 1, 2)], {"keep_dims": True}, {1, 3}),
     ("CUMSUM", [None, const(2, "int32")], [SHAPE], {}, {0, 1, 3}),
     ("CONCATENATION", [None, None], [(2, 8, 6, 2)], {"axis": 1}, {0, 2, 3}),
     ("CONCATENATION", [None, floats(2, 1, 6, 2)], [(2, 5, 6, 2)], {"axis": 1}, set()),
     ("PACK", [None, None], [(2, 4, 2, 6, 2)], {"axis": 2, "values_count": 2}, {0, 1, 2, 3}),
     ("UNPACK", [None], [(4, 6, 2)] * 2, {"axis": 0, "num": 2}, {1, 2, 3}),
     ("SPLIT", [const(2, "int32"), None], [(2, 4, 2, 2)] * 3, {"num_splits": 3}, {0, 1, 3}),
-    ("SLICE", [None, ints(0, 1, 0, 0), ints(2, 2, 6, 2)], [(2, 2, 6, 2)], {}, {0, 2, 3}),
+    ("SLICE", [None, ints([0, 1, 0, 0]), ints([2, 2, 6, 2])], [(2, 2, 6, 2)], {}, {0, 2, 3}),
     (
         "STRIDED_SLICE",
-        [None, ints(1, 0, 5), ints(2, 4, 0), ints(1, 1, -2)],
+        [None, ints([1, 0, 5]), ints([2, 4, 0]), ints([1, 1, -2])],
         [(4, 3, 2)],
         {"shrink_axis_mask": 1, "end_mask": 4},
         {1, 3},
     ),
-    ("GATHER", [None, ints([3, 0], [1, 1])], [(2, 2, 2, 6, 2)], {"axis": 1}, {0, 2, 3}),
+    ("GATHER", [None, ints([[3, 0], [1, 1]])], [(2, 2, 2, 6, 2)], {"axis": 1}, {0, 2, 3}),
     ("GATHER", [None, const(1, "int32")], [(2, 6, 2)], {"axis": 1}, {0, 2, 3}),
     ("FULLY_CONNECTED", [None, floats(3, 12), floats(3)], [(8, 3)], {}, {0}),
     (

@@ -16,25 +16,26 @@ from luci_py.cli import main
 from luci_py.formats import read_model, write_model
 from luci_py.validate import validate
 from tests.support import networks as nets
+from tests.support.examples import luci_unchecked
 from tests.support.networks import FLOAT, HEALTHY, SICK, TEST
 
 
-def luci(*arguments):
-    return CliRunner().invoke(main, [*map(str, arguments)], catch_exceptions=False)
-
-
 def test_validate_prints_the_verdict_and_exits_by_it():
-    healthy = luci("validate", HEALTHY, "--float", FLOAT, "--data", TEST)
+    healthy = luci_unchecked("validate", HEALTHY, "--float", FLOAT, "--data", TEST)
     assert (healthy.exit_code, healthy.output[:4]) == (0, "PASS")
-    sick = luci("validate", SICK, "--float", FLOAT, "--data", TEST)
+    sick = luci_unchecked("validate", SICK, "--float", FLOAT, "--data", TEST)
     assert sick.exit_code == 1
     assert re.search(r"FAIL.*1\. input_clipping.*Fix: .*forget gate", sick.output, re.S)
-    assert luci("validate", HEALTHY, "--data", TEST, "--min-accuracy", 0.99).exit_code == 1
+    assert (
+        luci_unchecked("validate", HEALTHY, "--data", TEST, "--min-accuracy", 0.99).exit_code == 1
+    )
 
 
 def test_validate_prints_json_beside_a_page(tmp_path):
     page = tmp_path / "report.html"
-    run = luci("validate", SICK, "--float", FLOAT, "--data", TEST, "--json", "--html", page)
+    run = luci_unchecked(
+        "validate", SICK, "--float", FLOAT, "--data", TEST, "--json", "--html", page
+    )
     report = json.loads(run.output)
     assert (report["verdict"], report["samples"]) == ("fail", 400)
     assert report["accuracy"] == {"float": 0.9725, "quantized": 0.5325}
@@ -44,12 +45,14 @@ def test_validate_prints_json_beside_a_page(tmp_path):
 
 def test_compare_exits_by_its_result(tmp_path):
     arguments = "compare", HEALTHY, "--data", TEST
-    assert luci(*arguments, "--against", "tflm").exit_code == 0
-    run = luci(*arguments, "--against", "litert")
+    assert luci_unchecked(*arguments, "--against", "tflm").exit_code == 0
+    run = luci_unchecked(*arguments, "--against", "litert")
     assert run.exit_code == 1
     assert "time step 0, the input gate" in " ".join(run.output.split())
     np.save(tmp_path / "dump.npy", np.zeros((3, 4), "int8"))
-    result = json.loads(luci(*arguments, "--dump", tmp_path / "dump.npy", "--json").output)
+    result = json.loads(
+        luci_unchecked(*arguments, "--dump", tmp_path / "dump.npy", "--json").output
+    )
     assert (result["verdict"], result["first"]["op_index"]) == ("fail", 3)
 
 
@@ -74,7 +77,7 @@ def test_names_and_paths_stay_text(tmp_path, command):
     run = CliRunner().invoke(main, [*map(str, [command, path, *options])], color=True)
     assert run.exit_code == 1
     assert not re.search(r"\x1b\[2J|\u202e|^PASS", run.output, re.M)
-    assert json.loads(luci(command, path, *options, "--json").output)["verdict"] == "fail"
+    assert json.loads(luci_unchecked(command, path, *options, "--json").output)["verdict"] == "fail"
     assert command != "validate" or "<b>" not in re.sub(
         "<b>Fix", "", (tmp_path / "page").read_text("utf-8")
     )
@@ -91,7 +94,7 @@ def test_names_and_paths_stay_text(tmp_path, command):
     ],
 )
 def test_bad_usage_exits_with_2(arguments):
-    assert luci(*arguments).exit_code == 2
+    assert luci_unchecked(*arguments).exit_code == 2
 
 
 def test_the_page_says_which_package_it_lacks(monkeypatch):

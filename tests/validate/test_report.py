@@ -15,8 +15,8 @@ from luci_py.formats import read_model
 from luci_py.formats.data.loading import Dataset
 from luci_py.validate import Metric, validate
 from luci_py.validate.confusion import ConfusionCounter
+from tests.support.examples import luci_unchecked
 from tests.support.networks import FLOAT, HEALTHY, SICK, TEST, by_the_peers
-from tests.validate.test_commands import luci
 from tests.validate.test_validation import X, Y
 from tests.validate.test_verdicts import dense_pair, saved
 
@@ -50,7 +50,7 @@ def test_the_confusion_matrix_is_that_of_the_peers(outputs):
 
 
 def test_the_text_has_the_reset_warning_first_and_then_the_classes():
-    printed = luci("validate", HEALTHY, "--float", FLOAT, "--data", TEST).output
+    printed = luci_unchecked("validate", HEALTHY, "--float", FLOAT, "--data", TEST).output
     assert printed.splitlines()[2].startswith("Warning: The model keeps state")
     assert printed.count("keeps state") == 1
     assert re.search(rf"^0 +{np.sum(Y == 0)} +[\d.]+% +[\d.]+%( +\d+){{4}}", printed, re.M)
@@ -67,7 +67,7 @@ def test_many_classes_stay_readable(tmp_path, classes):
     assert (report.confusion.matrix is None) == (classes > 256)
     for row, counts in report.confusion.rows(report.confusion.worst(16)):
         assert sum(counts) == (row.count if classes <= 256 else 0)
-    printed = luci("validate", *saved(tmp_path, model, twin, x=x, y=y)).output
+    printed = luci_unchecked("validate", *saved(tmp_path, model, twin, x=x, y=y)).output
     assert "The 10 of" in printed and max(map(len, printed.splitlines()[1:])) <= 100
 
 
@@ -100,7 +100,10 @@ def test_the_box_records_what_was_judged():
     report, content = validate(HEALTHY, X[:4]), Path(HEALTHY).read_bytes()
     facts, main = report.facts, read_model(HEALTHY).main
     assert (facts.file_bytes, facts.sha256) == (len(content), hashlib.sha256(content).hexdigest())
-    assert facts.arena_bytes == json.loads(luci("inspect", HEALTHY, "--json").output)["arena_bytes"]
+    assert (
+        facts.arena_bytes
+        == json.loads(luci_unchecked("inspect", HEALTHY, "--json").output)["arena_bytes"]
+    )
     for found, (index,) in ((facts.inputs, main.inputs), (facts.outputs, main.outputs)):
         tensor = main.tensors[index]
         assert (found[0].scales, found[0].zero_points) == ([tensor.scale], [tensor.zero_point])

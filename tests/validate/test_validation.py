@@ -8,6 +8,7 @@ from luci_py import InputError
 from luci_py.formats import read_model, serialize
 from luci_py.graph import Operator
 from luci_py.validate import trace, validate
+from tests.quantize.subjects import sqnr
 from tests.support import networks as nets
 from tests.support.making import const, op, tensor
 from tests.support.networks import FLOAT, HEALTHY, SICK, TEST, by_the_peers
@@ -17,10 +18,6 @@ with np.load(TEST) as archive:
     X, Y = archive["x"], archive["y"]
 
 
-def sqnr(wanted, got):
-    return 10 * np.log10(np.sum(wanted.astype(float) ** 2) / np.sum((got - wanted) ** 2))
-
-
 @pytest.mark.parametrize("stream", [False, True])
 def test_the_figures_are_those_of_the_peers(stream):
     wanted, got = by_the_peers(read_model(SICK), read_model(FLOAT), X[:, None], not stream)
@@ -28,7 +25,7 @@ def test_the_figures_are_those_of_the_peers(stream):
     classes = [output.argmax(-1).ravel() for output in (wanted, got)]
     assert [*report.accuracy.values()] == [np.mean(c == Y) for c in classes]
     assert report.agreement == np.mean(classes[0] == classes[1])
-    assert report.sqnr_db == pytest.approx(sqnr(wanted, got), abs=0.01)
+    assert report.sqnr_db == pytest.approx(sqnr(got, wanted), abs=0.01)
     assert report.largest_error == pytest.approx(np.abs(got - wanted).max(), abs=1e-4)
     errors = np.sum((got - wanted) ** 2, axis=(1, 2))
     assert [sample.index for sample in report.worst_samples] == [*np.argsort(-errors)[:8]]
@@ -41,7 +38,7 @@ def test_layers_have_their_error_and_their_share_of_clipped_values():
     held = source.dequantize(source.quantize(X, "int8"))
     first, *_, last = report.operators
     assert [row.op_index for row in report.operators] == [None, 0, 1, 2, 3]
-    assert first.sqnr_db == pytest.approx(sqnr(X, held), abs=0.01)
+    assert first.sqnr_db == pytest.approx(sqnr(held, X), abs=0.01)
     assert first.clipped == pytest.approx(np.mean(np.abs(X - held) > source.scales[0]), abs=1e-3)
     assert last.sqnr_db == pytest.approx(report.sqnr_db, abs=0.01)
     assert len(report.lstms[0].gates["forget"].sqnr_db_by_step) == 24
@@ -197,7 +194,7 @@ def test_state_that_is_fed_back(options):
     with pytest.raises(InputError, match="--feedback"):
         validate(model, data, twin, **options)
     report = validate(model, data, twin, feedback={1: 1}, **options)
-    wanted = sqnr(unrolled(twin, run_litert), unrolled(model, run_tflm))
+    wanted = sqnr(unrolled(model, run_tflm), unrolled(twin, run_litert))
     assert report.sqnr_db == pytest.approx(wanted, abs=0.01)
     assert report.passed
     assert [(f.kind, f.severity) for f in report.findings] == [("scale_mismatch", "warning")]

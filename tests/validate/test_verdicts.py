@@ -17,10 +17,10 @@ from luci_py.quantize import quantize, repair
 from luci_py.validate import validate
 from luci_py.validate.wording import effect
 from tests.support import networks as nets
+from tests.support.examples import luci_unchecked
 from tests.support.making import const, op, tensor
 from tests.support.networks import FLOAT, HEALTHY, SICK, TEST, by_the_peers
 from tests.support.oracles import run_tflm
-from tests.validate.test_commands import luci
 from tests.validate.test_validation import X, Y
 
 KERAS3 = nets.MODELS / "gestures_keras3_float.tflite"
@@ -52,15 +52,15 @@ def test_a_stale_shape_is_a_warning_at_the_top_and_fails_on_request(tmp_path):
     model, twin, x = with_stale_shape()
     assert run_tflm(serialize(model), [np.zeros((1, 1, 9), "int8")])[0].size == 2
     arguments = saved(tmp_path, model, twin, x=x)
-    run = luci("validate", *arguments)
+    run = luci_unchecked("validate", *arguments)
     assert run.exit_code == 0
     assert run.output.splitlines()[2] == "runtime_mismatch (warning)"
-    assert luci("validate", *arguments, "--runtime", "tflm").exit_code == 1
-    assert luci("validate", *arguments, "--runtime", "litert").exit_code == 0
+    assert luci_unchecked("validate", *arguments, "--runtime", "tflm").exit_code == 1
+    assert luci_unchecked("validate", *arguments, "--runtime", "litert").exit_code == 0
     mended = tmp_path / "out.tflite"
-    assert luci("repair", "-o", mended, *arguments, "--runtime", "tflm").exit_code == 0
+    assert luci_unchecked("repair", "-o", mended, *arguments, "--runtime", "tflm").exit_code == 0
     assert run_tflm(mended.read_bytes(), [np.zeros((1, 1, 9), "int8")])[0].size == 4
-    first = json.loads(luci("validate", *arguments, "--json").output)["findings"][0]
+    first = json.loads(luci_unchecked("validate", *arguments, "--json").output)["findings"][0]
     assert (first["kind"], first["severity"], first["op_index"]) == (
         "runtime_mismatch",
         "warning",
@@ -115,10 +115,10 @@ def test_the_sizes_before_and_after_are_printed(tmp_path):
     out = tmp_path / "out.tflite"
     for command, source, *more in (("quantize", twin), ("repair", model, "--float", twin)):
         arguments = command, source, *more, *data, "-o", out
-        printed = luci(*arguments).output
+        printed = luci_unchecked(*arguments).output
         sizes = source.stat().st_size, out.stat().st_size
         assert "{:,} bytes before, {:,} after".format(*sizes) in printed
-        result = json.loads(luci(*arguments, "--json").output)
+        result = json.loads(luci_unchecked(*arguments, "--json").output)
         assert (result["bytes_before"], result["bytes"]) == sizes
 
 
@@ -142,7 +142,9 @@ def test_a_regression_fails_if_its_error_grows_by_a_tenth(tmp_path):
     assert report.findings[0].kind == "activation_resolution"
     assert validate(model, {"x": x, "y": wanted + 4 * noise}, twin).passed
     arguments = saved(tmp_path, model, twin, x=x, y=y)
-    assert luci("validate", *arguments, "--max-error-growth", growth + 0.01).exit_code == 0
+    assert (
+        luci_unchecked("validate", *arguments, "--max-error-growth", growth + 0.01).exit_code == 0
+    )
 
 
 def test_a_growth_that_is_small_beside_the_targets_passes():
@@ -160,11 +162,13 @@ def test_the_growth_is_judged_in_what_is_written(tmp_path, command):
     files = saved(tmp_path, model, twin, x=x, y=by_the_peers(model, twin, x)[0][:, 0])
     arguments = command, *files[2 * (command == "quantize") :], "-o", tmp_path / "out.tflite"
     for flags in ([], ["--max-error-growth", 1e9]):
-        checks = json.loads(luci(*arguments, *flags, "--json").output)["validation"]["checks"]
+        checks = json.loads(luci_unchecked(*arguments, *flags, "--json").output)["validation"][
+            "checks"
+        ]
         assert checks[0]["name"] == "max_error_growth"
         assert (checks[0]["limit"] == 1e9) == bool(flags)
     np.savez(tmp_path / "data.npz", x=x)
-    assert "needs regression targets" in luci(*arguments, "--max-error-growth", 1).output
+    assert "needs regression targets" in luci_unchecked(*arguments, "--max-error-growth", 1).output
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -215,7 +219,9 @@ def test_an_unbounded_error_is_not_printed_as_a_measurement(tmp_path):
     model = nets.quantized(nets.graph_of([layer, other, add]), (x,), {3: 0.5})
     model.main.operators[2].inputs = twin.main.operators[2].inputs
     page = tmp_path / "page.html"
-    printed = luci("validate", *saved(tmp_path, model, twin, x=x), "-v", "--html", page).output
+    printed = luci_unchecked(
+        "validate", *saved(tmp_path, model, twin, x=x), "-v", "--html", page
+    ).output
     assert "minus infinity" in printed and "dwarf the output" in " ".join(printed.split())
     assert "-150" not in printed + page.read_text()
     score = Score(Task())

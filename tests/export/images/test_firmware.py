@@ -12,6 +12,7 @@ from tests.support.examples import FLOAT, INT8, luci_json
 from tests.support.layers import MAKERS
 from tests.support.lstms import random_lstm
 from tests.support.making import const, model, op, random_inputs, tensor
+from tests.support.oracles import slow_unless
 
 DAMAGED = 18
 
@@ -53,7 +54,7 @@ def test_firmware_changes_its_model_and_survives_a_damaged_one(tmp_path):
 @needs_cores
 @pytest.mark.parametrize(
     "core",
-    [pytest.param(c, marks=() if c == "cortex-m4" else pytest.mark.slow) for c in TARGETS[1:]],
+    [slow_unless(c == "cortex-m4", c) for c in TARGETS[1:]],
 )
 def test_usual_and_unusual_layers_give_the_desktops_bits(core, tmp_path):
     """Some take the loops of device/usual_layers.h, and some just miss them."""
