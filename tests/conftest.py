@@ -1,5 +1,7 @@
 import gc
 import os
+import zlib
+from collections import defaultdict
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
@@ -9,13 +11,17 @@ from tests.support.corpus import CORPUS
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="run the long sweeps too")
-    parser.addoption("--examples", type=int, default=25, help="per property test")
+    parser.addoption("--medium", action="store_true", help="run the sweeps that CI runs too")
+    parser.addoption("--slow", action="store_true", help="run all sweeps too")
+    parser.addoption("--examples", type=int, help="per property test; 10, or 25 with the sweeps")
 
 
 def pytest_configure(config):
     if os.environ.get("CI") and not CORPUS.is_dir():
         raise pytest.UsageError(f"CI needs the corpus at {CORPUS}")
+    options = config.option
+    options.medium |= options.slow
+    options.examples = options.examples or (25 if options.medium else 10)
     # Workers and the commands that tests start inherit these. Each core already has a worker, and
     # without cached bytecode every command would compile the package anew.
     if config.getoption("numprocesses", None):
@@ -24,7 +30,7 @@ def pytest_configure(config):
     # The tests draw a seed, which there is no point in shrinking.
     settings.register_profile(
         "seeded",
-        max_examples=config.getoption("--examples"),
+        max_examples=options.examples,
         derandomize=True,
         database=None,
         deadline=None,
@@ -35,10 +41,18 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--slow"):
-        for item in items:
-            if item.get_closest_marker("slow"):
+    sweeps = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("slow"):
+            if not config.option.slow:
                 item.add_marker(pytest.mark.skip(reason="needs --slow"))
+        elif (mark := item.get_closest_marker("medium")) and not config.option.medium:
+            sweeps[item.function, mark.kwargs.get("quick", 0)].append(item)
+    for (_, quick), cases in sweeps.items():
+        # A checksum mixes the parameters, and picks the same cases in every run.
+        cases.sort(key=lambda item: zlib.crc32(item.name.encode()))
+        for item in cases[quick:]:
+            item.add_marker(pytest.mark.skip(reason="needs --medium or --slow"))
 
 
 def pytest_collection_finish():

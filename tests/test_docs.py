@@ -45,7 +45,16 @@ def commands_of(page):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+    "page",
+    [
+        PAGES[0],
+        *(
+            pytest.param(p, marks=pytest.mark.medium)
+            for p in PAGES[1:]
+            if BLOCK.search(p.read_text())
+        ),
+    ],
+    ids=lambda page: page.name,
 )
 def test_the_commands_run(page, tmp_path):
     script = commands_of(page)

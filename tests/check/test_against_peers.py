@@ -68,6 +68,7 @@ def is_unusual(name, dtype):
     return (name.endswith(("-w4", "-w16", "-w8")) and dtype != "int8") or name.endswith("-w16")
 
 
+@pytest.mark.medium(quick=50)
 @pytest.mark.parametrize("runtime", ["tflm", pytest.param("litert", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", RECIPES)
 def test_each_operator_in_each_type(peer, name, runtime):

@@ -101,6 +101,7 @@ def test_a_loop_whose_subgraph_states_another_shape_is_refused(peer):
     assert check(content).outcome == seen(peer, content) == "refused"
 
 
+@pytest.mark.medium
 def test_a_loop_of_changing_shapes_may_hang(peer, tmp_path):
     (tmp_path / "loop.tflite").write_bytes(content := loop(rejoining, "float32", steps=100))
     assert seen(peer, content, timeout=10) != "right"
@@ -131,6 +132,7 @@ def dilated(length, block, margins, crops, padding, zero_point):
     )
 
 
+@pytest.mark.medium(quick=2)
 @pytest.mark.parametrize("padding", ["VALID", "SAME"])
 @pytest.mark.parametrize(("block", "margins"), [(2, (0, 1)), (4, (0, 3)), (4, (2, 1)), (3, (1, 0))])
 def test_padding_matters_unless_it_is_cropped(peer, block, margins, padding):

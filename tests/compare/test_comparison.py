@@ -43,6 +43,7 @@ LOGS = {
 }
 
 
+@pytest.mark.medium(quick=2)
 @pytest.mark.parametrize("style", LOGS)
 def test_numbers_pasted_from_a_serial_log(tmp_path, style):
     def result(outputs):

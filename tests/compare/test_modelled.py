@@ -37,6 +37,7 @@ def litert(kernels):
     return lambda content, inputs: run_litert(content, inputs, kernels=kernels)
 
 
+@pytest.mark.medium(quick=50)
 @pytest.mark.parametrize(("arithmetic", "kind", "dtype"), CLAIMS)
 @seeded
 def test_what_is_claimed_has_the_bits_of_litert(seed, arithmetic, kind, dtype):
@@ -137,6 +138,7 @@ def formula(function, sums, real, shape):
     return lambda *_: [results.astype("int8").reshape(1, *shape)]
 
 
+@pytest.mark.medium(quick=1)
 @pytest.mark.parametrize("kind", layers.MAKERS)
 @seeded
 def test_single_rounding_and_the_older_tflm_follow_their_formulas(seed, kind):

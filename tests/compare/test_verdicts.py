@@ -145,6 +145,7 @@ def test_stale_shapes_are_seen_although_resolving_mends_them():
     assert compare(graph, x, dump=x + 50).cause.kind == "runtime_mismatch"
 
 
+@pytest.mark.medium(quick=1)
 @needs_cores
 @pytest.mark.parametrize("target", TARGETS[1:])
 @pytest.mark.parametrize(

@@ -130,6 +130,7 @@ def test_llvm_agrees_with_the_helium_loops(body, cycles):
     assert round(int(re.search(r"Total Cycles: +(\d+)", report)[1]) / TURNS) == cycles
 
 
+@pytest.mark.medium(quick=1)
 @pytest.mark.parametrize(
     "options",
     [{"target": "cortex-m55"}, {"target": "rv32imc", "streaming": True}, {"interpreter": True}],

@@ -50,6 +50,7 @@ def test_each_recorded_operator_on_helium_under_clang(case):
     case.check(result.outputs)
 
 
+@pytest.mark.medium(quick=1)
 @needs(CLANG)
 @pytest.mark.parametrize(
     ("target", "compiler"),
@@ -107,6 +108,7 @@ def _plant(monkeypatch, statement):
     monkeypatch.setattr(emulation, "files_of", edited)
 
 
+@pytest.mark.medium(quick=1)
 @pytest.mark.parametrize("core", ["cortex-m4", "cortex-m55", "rv32imc"])
 def test_the_measures_see_a_known_addition(core, monkeypatch):
     options = {"target": "portable", "core": core, "self_test": False, "compiler": "gcc"}
@@ -193,6 +195,7 @@ def test_a_uint8_resize_is_exact_where_the_compiler_would_fuse_its_floats(compil
     np.testing.assert_array_equal(result.outputs[0], run_litert(content, inputs)[0])
 
 
+@pytest.mark.medium(quick=1)
 @pytest.mark.parametrize(
     ("target", "dtype"), [*zip(CORES, ["float32", "uint8", "int8", "float32"], strict=True)]
 )

@@ -84,6 +84,7 @@ def run_sketch(sketch, target, tmp_path):
     return (tmp_path / "log").read_text()
 
 
+@pytest.mark.medium(quick=2)
 @needs_arduino
 @needs_cpp_for_cores
 @pytest.mark.parametrize(

@@ -61,6 +61,7 @@ def matrices(plan):
         yield from (getattr(p, name) for name in names if hasattr(p, name))
 
 
+@pytest.mark.medium(quick=16)
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(
     ("maker", "size", "channels"),
@@ -161,6 +162,7 @@ def check_bundle(target, compiler, flags, form, dtypes=("int8",)):
     check_on_core(bundle._replace(content=packed(bundle.content, form)[0]), target, compiler, flags)
 
 
+@pytest.mark.medium(quick=1)
 @needs_cores
 @pytest.mark.parametrize(
     ("target", "form"), [*zip(device_names(), [7, "int4", "int4", 3], strict=True)]
@@ -204,6 +206,7 @@ def _sequence_model(rng):
     return model(*ops)
 
 
+@pytest.mark.medium(quick=1)
 @needs_cores
 @pytest.mark.parametrize("option", ["streaming", "interpreter", "ram"])
 def test_it_combines_with_streams_images_and_a_ram_budget(option):

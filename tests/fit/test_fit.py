@@ -90,6 +90,7 @@ def usual_layers():
     )
 
 
+@pytest.mark.medium(quick=1)
 @needs_cores
 @pytest.mark.parametrize("core", CORES)
 def test_the_costs_are_those_of_the_present_loops(core):

@@ -17,8 +17,11 @@ def campaign(*arguments):
     return {" ".join(line.split()[:-1]) for line in result.stdout.splitlines()}
 
 
-def test_damaged_files_give_results_or_luci_errors():
-    outcomes = campaign("--count", 1725)
+@pytest.mark.parametrize(
+    ("first", "count"), [(0, 575), pytest.param(575, 1150, marks=pytest.mark.medium)]
+)
+def test_damaged_files_give_results_or_luci_errors(first, count):
+    outcomes = campaign("--first", first, "--count", count)
     for kind in ("schema", "saved plan", "bytes", "C array", "ONNX"):
         assert {f"{kind} ran", f"{kind} refused"} <= outcomes
 

@@ -102,6 +102,7 @@ def first_and_corner_cases():
     return [c for c in in_scope() if c.name in names or re.search(CORNERS, c.name)]
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("chosen", "least"),
     [(first_and_corner_cases, 130), pytest.param(in_scope, 700, marks=pytest.mark.slow)],

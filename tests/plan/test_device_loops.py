@@ -50,12 +50,14 @@ def check_on_core(bundle, target, compiler, flags=(), core=None):
     bundle.assert_gives(result.outputs)
 
 
+@pytest.mark.medium(quick=1)
 @needs_cores
 @pytest.mark.parametrize("target", CORES)
 def test_shared_loops(target):
     check_on_core(random_bundle(CORES.index(target), 72), target, "gcc", SHARED_LOOPS)
 
 
+@pytest.mark.medium(quick=1)
 @needs_cores
 @pytest.mark.parametrize(
     ("target", "compiler"), [*zip(CORES, ["clang", "gcc", "gcc"], strict=True)]
@@ -81,6 +83,7 @@ def wide_dense(rng, _):
     return model(layers.layer(rng, "FULLY_CONNECTED", source, weights, bias, output))
 
 
+@pytest.mark.medium(quick=1)
 @needs_cores
 @pytest.mark.parametrize("target", CORES)
 def test_the_operators_of_a_quantized_loop(target):
@@ -109,6 +112,7 @@ def test_other_users_of_the_matrix_core(target):
     assert (result.matches, result.warnings) == (True, "")
 
 
+@pytest.mark.medium(quick=1)
 @needs_cores
 @pytest.mark.parametrize("target", CORES)
 def test_outputs_over_inputs(target):

@@ -129,12 +129,14 @@ def random_pool(rng, dtype):
 ALL_MAKERS = [*MAKERS, random_pool, random_mul, random_spreading_depthwise, random_wide_lstm]
 
 
+@pytest.mark.medium(quick=1)
 @pytest.mark.parametrize("compiler", COMPILERS)
 def test_shared_loops(compiler):
     bundle = random_bundle(30 + COMPILERS.index(compiler), 3 * len(ALL_MAKERS), ALL_MAKERS)
     check_on_core(bundle, TARGET, compiler, SHARED_LOOPS)
 
 
+@pytest.mark.medium(quick=1)
 @pytest.mark.parametrize("compiler", CLANG_FIRST)
 def test_loops_compiled_for_their_layers(compiler):
     bundle = random_bundle(40 + COMPILERS.index(compiler), len(ALL_MAKERS), ALL_MAKERS)
@@ -228,6 +230,7 @@ def test_clang_finds_no_loop_to_vectorise(tmp_path):
     assert tools.compile("all.c", ["-Rpass=loop-vectorize", *UNUSED]) == ""
 
 
+@pytest.mark.medium(quick=1)
 @pytest.mark.parametrize("compiler", CLANG_FIRST)
 def test_gru(compiler):
     """Against the desktop, with whole vectors of units and parts of one."""

@@ -56,7 +56,12 @@ class Platform(NamedTuple):
         return self.run_plan(compile_graph(graph, Settings(target=self.name)), inputs)
 
 
-@pytest.fixture(scope="module", params=VECTOR_TARGETS)
+@pytest.fixture(
+    scope="module",
+    params=[
+        n if n in platforms() else pytest.param(n, marks=pytest.mark.medium) for n in VECTOR_TARGETS
+    ],
+)
 def vector(request, tmp_path_factory):
     name = request.param
     if name in platforms():
@@ -220,6 +225,7 @@ def test_the_emulation_that_other_processors_rely_on(name, tmp_path, generators)
         assert_as_portable(emulated, make(rng), rng)
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(("core", "best"), [(core, name) for name, core in CORES.items()])
 def test_an_arm_core_gets_the_best_that_it_has(aarch64_driver, core, best):
     assert subprocess.check_output(under_qemu(core, aarch64_driver), text=True).split()[0] == best
@@ -240,6 +246,7 @@ def test_x86_platforms_follow_the_processors_flags():
     assert platforms() == [name for name, features in needs.items() if features <= flags]
 
 
+@pytest.mark.medium(quick=1)
 @pytest.mark.parametrize(
     ("unit", "machine"),
     [

@@ -31,6 +31,7 @@ def matches_its_twin(report):
     return not any("could not all be matched" in note for note in report.notes)
 
 
+@pytest.mark.medium(quick=6)
 @pytest.mark.parametrize(("types", "least"), [("int8", 28), ("int16x8", 33)])
 @pytest.mark.parametrize("name", MODELS)
 def test_the_peers_run_it(name, types, least):
@@ -45,6 +46,7 @@ def test_the_peers_run_it(name, types, least):
     assert check(result.content).findings == []
 
 
+@pytest.mark.medium(quick=1)
 @pytest.mark.parametrize("name", ["gru", "stacked", "masked lstm", "encoder and decoder"])
 def test_the_file_does_not_grow_with_the_steps(name, monkeypatch):
     short = quantized(name)[1].content
@@ -116,6 +118,7 @@ def test_an_export_gives_the_same_bits(streaming):
     np.testing.assert_array_equal(run.outputs[0], run_tflm(result.content, xs)[0])
 
 
+@pytest.mark.medium(quick=1)
 @needs_arm
 @pytest.mark.parametrize(
     ("name", "streaming"),
@@ -153,6 +156,7 @@ def test_a_stream_calibrates_the_state_that_lasts():
     assert result.passed and sqnr(real_outputs(result.content, x, reset=False), wanted) > 28
 
 
+@pytest.mark.medium(quick=1)
 @pytest.mark.parametrize("name", ["gru", "masked lstm"])
 def test_fine_tuning_learns_through_the_loop(name):
     """The labels come from other weights, and the model has no layer outside its loop."""
@@ -174,6 +178,7 @@ def test_fine_tuning_learns_through_the_loop(name):
     assert errors[1] < errors[0] / 2
 
 
+@pytest.mark.medium
 def test_repair_mends_a_loop():
     content, result = quantized("stacked")
     graph, [x] = read_model(result.content), samples(content, 64)

@@ -78,6 +78,7 @@ def test_whole_numbers_may_be_real_or_raw(tmp_path):
     assert luci_json(*command, "--values", "real")["changes"][0]["kind"] == "input_clipping"
 
 
+@pytest.mark.medium(quick=1)
 @pytest.mark.parametrize("fault", ["bias", "weight", "scale"])
 def test_damage_is_undone(fault):
     graph = read_model(INT8)

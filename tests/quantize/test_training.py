@@ -34,6 +34,7 @@ def in_mixed_units():
     return serialize(graph), *({"x": d["x"] * _UNITS, "y": d["y"]} for d in (TRAIN, TEST))
 
 
+@pytest.mark.medium(quick=1)
 @pytest.mark.parametrize("targets", ["labels", "float"])
 def test_fine_tuning_wins_back_what_calibration_cannot(targets):
     twin, train, test = in_mixed_units()

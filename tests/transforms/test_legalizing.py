@@ -115,6 +115,7 @@ def sqnr_on_tflm(ours, content, x):
     return sqnr(real_outputs(ours, x), real_outputs(content, x, run=run_litert))
 
 
+@pytest.mark.medium(quick=17)
 @pytest.mark.parametrize(("types", "least"), [("int8", 28), ("int16x8", 55)])
 @pytest.mark.parametrize("name", LAYERS)
 def test_a_layer_is_right_in_integers(name, types, least):

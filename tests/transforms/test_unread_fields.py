@@ -47,6 +47,7 @@ def with_surplus(content, surplus):
     return serialize(graph)
 
 
+@pytest.mark.medium(quick=4)
 @pytest.mark.parametrize(
     "surplus", [lambda _: ABSENT, lambda op: op.inputs[0]], ids=["absent", "repeated"]
 )

@@ -56,6 +56,7 @@ def on_tflm_and_in_float(formula, x, types="int16x8", shape=SHAPE):
     return real_outputs(quantized(content, x, types), x), real_outputs(content, x, run=run_litert)
 
 
+@pytest.mark.medium(quick=3)
 @pytest.mark.parametrize("name", FORMULAS)
 def test_the_quietest_row_is_right_too(name):
     got, want = (y.reshape(len(X), 6, -1) for y in on_tflm_and_in_float(FORMULAS[name], X))
@@ -70,6 +71,7 @@ def test_a_logarithm_is_right_in_the_quietest_row(name):
     assert np.median(abs(got - want)) < 0.02
 
 
+@pytest.mark.medium(quick=1)
 @pytest.mark.parametrize(
     ("name", "types"),
     [

@@ -99,6 +99,7 @@ def test_the_range_of_a_fused_gru(factor, kind):
     cause(layer, graph, kind, "hidden_state")
 
 
+@pytest.mark.medium(quick=1)
 @pytest.mark.parametrize("fused", [True, False])
 def test_a_weight_outlier(fused):
     layer = sequence("gru_before", fused=fused)
@@ -163,6 +164,7 @@ def test_a_gate_s_scale_in_a_loop():
     assert found.in_loop.tensor_index == dense.inputs[1]
 
 
+@pytest.mark.medium
 def test_a_bias_scale_in_a_loop():
     layer = sequence("gru")
     graph = layer.graph()
@@ -173,6 +175,7 @@ def test_a_bias_scale_in_a_loop():
     cause(layer, graph, "scale_mismatch", "candidate_gate_bias", "candidate")
 
 
+@pytest.mark.medium(quick=1)
 @pytest.mark.parametrize(
     ("factor", "kind"), [(1 / 8, "hidden_clipping"), (2**12, "hidden_resolution")]
 )
@@ -194,6 +197,7 @@ def test_a_state_that_changes_its_scale_between_turns():
     assert layer.repair(graph, **STRICT).passed
 
 
+@pytest.mark.medium
 def test_two_faults_in_a_loop_are_both_mended():
     layer = sequence("gru")
     graph = layer.graph()
@@ -205,6 +209,7 @@ def test_two_faults_in_a_loop_are_both_mended():
     assert {"hidden_clipping", "scale_mismatch"} <= {change.kind for change in result.changes}
 
 
+@pytest.mark.medium(quick=1)
 @pytest.mark.parametrize(
     ("factor", "kind"), [(1 / 32, "gate_saturation"), (2**12, "gate_resolution")]
 )
@@ -218,6 +223,7 @@ def test_the_range_of_a_gate_s_sum(is_loop, factor, kind):
     assert found.evidence["damage_after"] < 1e-4
 
 
+@pytest.mark.medium(quick=1)
 @pytest.mark.parametrize("form", FORMS)
 def test_a_gate_s_scale_in_one_step(form):
     """The second block of rows is an LSTM's cell gate, and a GRU's update gate."""
@@ -229,6 +235,7 @@ def test_a_gate_s_scale_in_one_step(form):
     assert found.time_step >= 1, "the state is 0 at the first step"
 
 
+@pytest.mark.medium(quick=1)
 @pytest.mark.parametrize("form", ["lstm", "packed lstm", "gru"])
 def test_a_clipped_state_in_one_step(form):
     layer = one_step(form)
@@ -268,6 +275,7 @@ def test_coarse_steps_beside_clipping_are_not_said_to_fit():
     assert "clipped too" in found.message and "fits" not in found.fix
 
 
+@pytest.mark.medium
 def test_an_unrolled_gru():
     steps = 6
     layer = planting.unrolled_gru(steps)
@@ -360,6 +368,7 @@ def test_a_loop_with_other_weights_is_no_twin(fused):
         validate(layer.content, layer.x, other)
 
 
+@pytest.mark.medium(quick=3)
 @pytest.mark.parametrize("name", looped.MODELS)
 def test_every_loop_is_examined(name):
     twin = looped.MODELS[name]()
