@@ -116,7 +116,8 @@ def test_a_turn_of_each_loop_takes_the_cycles_of_the_manual(core, tmp_path):
     assert turns == [wanted + FRAMES[core][1] for _, wanted in LOOPS[core]]
 
 
-MCA = next(filter(shutil.which, (f"llvm-mca-{n}" for n in range(30, 15, -1))), "llvm-mca")
+# Plain `llvm-mca` may be too old to have a model of the M55, as on Debian 12.
+MCA = next(filter(shutil.which, (f"llvm-mca-{n}" for n in range(30, 15, -1))), "llvm-mca-22")
 
 
 @needs(MCA)
