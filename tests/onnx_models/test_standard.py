@@ -118,6 +118,7 @@ def test_the_cases_pass(chosen, least):
     assert not failures, "\n".join(f"{name}: {text}" for name, text in failures.items())
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("pattern", OUT_OF_SCOPE)
 def test_what_is_out_of_scope_is_refused(pattern):
     named = [case for case in cases() if re.search(pattern, case.name)]
