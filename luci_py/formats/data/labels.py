@@ -38,6 +38,16 @@ def unify_spelling(words: Array, classes: Sequence[str] | None) -> Array:
     return np.asarray(np.array(spelt)[codes].reshape(words.shape))
 
 
+def as_stored_names(labels: Array, stored: Array, classes: Sequence[str]) -> Array:
+    """Class numbers as the names that are `stored` beside them, if `classes` has all of those.
+    They can then be numbered in its order."""
+    if stored.dtype.kind != "U" or stored.ndim != 1 or labels.dtype.kind not in "iu":
+        return labels
+    are_known = {n.casefold() for n in stored.tolist()} <= {n.casefold() for n in classes}
+    are_indices = labels.size == len(labels) and labels.min() >= 0 and labels.max() < len(stored)
+    return np.asarray(stored[labels]) if are_known and are_indices else labels
+
+
 def numbered(
     labels: Array, classes: tuple[str, ...] | None
 ) -> tuple[Array, tuple[str, ...] | None]:

@@ -16,7 +16,7 @@ import numpy as np
 
 from luci_py.errors import InputError
 from luci_py.formats.data import columns, files, fitting, sound
-from luci_py.formats.data.labels import numbered, order_note
+from luci_py.formats.data.labels import as_stored_names, numbered, order_note
 from luci_py.formats.data.options import NO_OPTIONS, DataOptions
 from luci_py.formats.data.parts import DataPart, SoundFiles, concatenated, side_by_side
 from luci_py.formats.data.raw import read_raw
@@ -292,7 +292,16 @@ class _Loader:
         if part.labels is not None:
             return part
         if label_keys := [key for key in label_keys if key not in chosen]:
-            return part.labelled(arrays[label_keys[0]], options.classes, self.budget)
+            part = part.labelled(arrays[label_keys[0]], options.classes, self.budget)
+            if part.labels is not None and options.classes and "classes" in present:
+                # Other programs save pickled names there, which are never read.
+                with contextlib.suppress(InputError):
+                    stored = fitting.as_array(arrays["classes"])
+                    self.budget.borrow(stored.itemsize * len(part.labels))
+                    part = replace(
+                        part, labels=as_stored_names(part.labels, stored, options.classes)
+                    )
+            return part
         unread = [k for k in present if k not in chosen and not re.search(r"out\d+$", str(k))]
         note = f"The arrays {unread[:6]} were not read. If one holds labels, give --label-column."
         return replace(part, notes=(note,)) if unread else part

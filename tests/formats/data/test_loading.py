@@ -8,6 +8,7 @@ import pytest
 
 from luci_py.errors import InputError, LimitError
 from luci_py.formats.data.loading import load_data
+from luci_py.formats.data.options import DataOptions
 from luci_py.graph import Quantization, Tensor
 from luci_py.limits import Limits
 
@@ -279,3 +280,18 @@ def test_sizes_are_checked_before_unpacking(tmp_path):
         archive.writestr("x.npy", header.getvalue())
     with pytest.raises(InputError, match="truncated"):
         load_data(tmp_path / "x.npz", [FLOAT])
+
+
+@pytest.mark.parametrize(
+    ("stored", "classes", "labels"),
+    [
+        (["down", "up"], ["Up", "noise", "Down"], [2, 0]),
+        (["down", "up"], ["left", "right"], [0, 1]),
+        (["down", "up"], None, [0, 1]),
+        (np.array(["down", "up"], object), ["down", "up"], [0, 1]),
+    ],
+)
+def test_classes_reorder_the_names_that_an_archive_stores(tmp_path, stored, classes, labels):
+    np.savez(tmp_path / "a.npz", x=X, y=[0, 1], classes=stored)
+    options = DataOptions(classes=classes)
+    check(load_data(tmp_path / "a.npz", [FLOAT], options=options), X, labels=labels)
