@@ -22,10 +22,15 @@ def _list_boards(context: click.Context, _: click.Parameter, is_given: bool) -> 
     if not is_given:
         return
     rows = [
-        (c.name, c.found_on, c.processor.name, c.mhz, c.ram_bytes >> 10, c.flash_bytes >> 10)
+        (c.name, c.found_on, c.processor.name, c.mhz, c.ram_bytes, c.flash_bytes)
         for c in BOARDS.values()
     ]
-    print_table("", ["board", "as on", "core", ">MHz", ">RAM, KiB", ">flash, KiB"], rows)
+    if context.params["as_json"]:
+        keys = "board", "found_on", "core", "mhz", "ram_bytes", "flash_bytes"
+        print_json({"boards": [dict(zip(keys, row, strict=True)) for row in rows]})
+    else:
+        shown = [(*row[:4], row[4] >> 10, row[5] >> 10) for row in rows]
+        print_table("", ["board", "as on", "core", ">MHz", ">RAM, KiB", ">flash, KiB"], shown)
     context.exit()
 
 
@@ -35,7 +40,6 @@ def _list_boards(context: click.Context, _: click.Parameter, is_given: bool) -> 
 @click.option(
     "--boards",
     is_flag=True,
-    is_eager=True,
     expose_value=False,
     callback=_list_boards,
     help="List the boards and exit.",

@@ -22,6 +22,7 @@ from luci_py.quantize import quantize
 from luci_py.targets import target_named
 from tests.export.host import GESTURES, MODELS, needs_cores
 from tests.support.corpus import ROOT, SHARED, Case, needs_corpus
+from tests.support.examples import luci
 from tests.support.lstms import random_lstm_operator
 from tests.support.making import const, model, op, subgraph, tensor
 from tests.support.oracles import slow_unless
@@ -442,3 +443,10 @@ def test_a_branch_that_zeros_do_not_take_leaves_the_time_in_doubt():
     assert skipped.marginal == ("time",) and "FULLY_CONNECTED" in skipped.notes[0]
     assert not fit_model(loop(10), board="rp2040").notes
     assert not fit_model(GESTURES, board="rp2040", streaming=True, reset_each_invoke=True).notes
+
+
+@pytest.mark.parametrize("flags", [("--boards", "--json"), ("--json", "--boards")])
+def test_the_boards_are_listed_as_json(flags):
+    boards = {row["board"]: row for row in json.loads(luci("fit", *flags).stdout)["boards"]}
+    nordic = boards["nrf52840"]
+    assert (nordic["core"], nordic["mhz"], nordic["flash_bytes"]) == ("Cortex-M4", 64, 1 << 20)

@@ -89,8 +89,9 @@ def together(*options: Decorator) -> Decorator:
 
 
 PATH = _Path(readable=False)
+# It is eager so that an option that prints and exits can see it.
 json_option = Section.GENERAL.option(
-    "--json", "as_json", is_flag=True, help="Print one JSON object."
+    "--json", "as_json", is_flag=True, is_eager=True, help="Print one JSON object."
 )
 limits_option = Section.GENERAL.option(
     "--limit",
