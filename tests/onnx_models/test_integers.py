@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from luci_py import Interpreter, UnsupportedError
+from luci_py.convert import convert
 from luci_py.formats import read_model
 from tests.support.onnx_graphs import Sketch, onnx_runtime
+from tests.support.oracles import run_litert
 
 
 def agree(s, y):
@@ -102,3 +104,10 @@ def test_the_remainder_of_the_least_integer():
     dividends = np.array([least, least, least, 7, -7, 7, 0], "int32")
     divisors = np.array([3, -7, least, least, 3, -3, 5], "int32")
     agree(s, s.Mod(s.feed(dividends), s.feed(divisors), fmod=1))
+
+
+def test_litert_survives_the_least_integer_modulo_one():
+    s, least = Sketch(), np.iinfo("int32").min
+    feeds = np.array([[least, least, 7, -7], [1, -1, 3, 3]], "int32")
+    content = convert(s.content(s.Mod(*map(s.feed, feeds), fmod=1))).content
+    assert run_litert(content, list(feeds[:, None]))[0].tolist() == [[0, 0, 1, -1]]

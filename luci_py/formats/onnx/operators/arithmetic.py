@@ -197,8 +197,10 @@ def _remainder(node: OnnxNode) -> OnnxArray:
         return apply("FLOOR_MOD", a, b)
     if a.dtype.startswith("int"):
         # The least integer has no positive counterpart, so both operands are made negative.
-        negatives = (apply("MINIMUM", x, sub(0, x)) for x in (a, b))
-        return mul(apply("FLOOR_MOD", *negatives), sub(0, _sign_of(a)))
+        dividend, divisor = (apply("MINIMUM", x, sub(0, x)) for x in (a, b))
+        # LiteRT dies on the least integer modulo -1, and any remainder of that divisor is 0.
+        dividend = mul(dividend, cast(apply("LESS", divisor, -1), a.dtype))
+        return mul(apply("FLOOR_MOD", dividend, divisor), sub(0, _sign_of(a)))
     return mul(apply("FLOOR_MOD", _magnitude(a), _magnitude(b)), _sign_of(a))
 
 
