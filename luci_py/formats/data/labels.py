@@ -38,16 +38,6 @@ def unify_spelling(words: Array, classes: Sequence[str] | None) -> Array:
     return np.asarray(np.array(spelt)[codes].reshape(words.shape))
 
 
-def as_stored_names(labels: Array, stored: Array, classes: Sequence[str]) -> Array:
-    """Class numbers as the names that are `stored` beside them, if `classes` has all of those.
-    They can then be numbered in its order."""
-    if stored.dtype.kind != "U" or stored.ndim != 1 or labels.dtype.kind not in "iu":
-        return labels
-    are_known = {n.casefold() for n in stored.tolist()} <= {n.casefold() for n in classes}
-    are_indices = labels.size == len(labels) and labels.min() >= 0 and labels.max() < len(stored)
-    return np.asarray(stored[labels]) if are_known and are_indices else labels
-
-
 def numbered(
     labels: Array, classes: tuple[str, ...] | None
 ) -> tuple[Array, tuple[str, ...] | None]:
@@ -82,6 +72,18 @@ def numbered(
     if are_indices and None in map(number_in, classes):
         return labels, classes
     raise InputError(f"the labels {_some(unknown)} are not among the classes {_some(classes)}")
+
+
+def check_saved_order(saved: Array, classes: Sequence[str]) -> None:
+    """Refuse `classes` if they give another number to a name that features were `saved` with."""
+    names = [str(name) for name in saved.ravel().tolist()]
+    numbers = {name.casefold(): n for n, name in enumerate(classes)}
+    is_moved = any(numbers.get(name.casefold(), n) != n for n, name in enumerate(names))
+    if is_moved and len(set(names)) == len(names):
+        raise InputError(
+            f"its labels number the classes in the order {_some(names)}, but --classes has "
+            f"{_some(classes)}; save the features again with that --classes"
+        )
 
 
 def _class_count(output: Tensor) -> int:

@@ -16,7 +16,7 @@ import numpy as np
 
 from luci_py.errors import InputError
 from luci_py.formats.data import columns, files, fitting, sound
-from luci_py.formats.data.labels import as_stored_names, numbered, order_note
+from luci_py.formats.data.labels import check_saved_order, numbered, order_note
 from luci_py.formats.data.options import NO_OPTIONS, DataOptions
 from luci_py.formats.data.parts import DataPart, SoundFiles, concatenated, side_by_side
 from luci_py.formats.data.raw import read_raw
@@ -26,6 +26,8 @@ from luci_py.graph import Array, Graph, Tensor, squeezed
 from luci_py.limits import DEFAULT_LIMITS, Limits
 
 _LABEL_KEY = re.compile(r"(y|labels?|targets?|class)(_?(test|true|train|val))?", re.IGNORECASE)
+_SAVED_FEATURES = {"x", "y", "path", "classes"}
+"""The arrays that `luci run` saves for a front end and a folder of classes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -286,22 +288,15 @@ class _Loader:
             options = DataOptions(options.hop, options.columns, None, options.classes)
         elif options.label_column is not None and not options.label_column.isdecimal():
             raise InputError(f"there is no array {options.label_column!r} among {present[:20]}")
+        if options.classes and label_keys == ["y"] and set(present) == _SAVED_FEATURES:
+            check_saved_order(fitting.as_array(arrays["classes"]), options.classes)
         chosen = _input_keys(present, label_keys, slots)
         pairs = zip(chosen, slots, strict=True)
         part = side_by_side([self.array(arrays[key], s.tensor, options) for key, s in pairs])
         if part.labels is not None:
             return part
         if label_keys := [key for key in label_keys if key not in chosen]:
-            part = part.labelled(arrays[label_keys[0]], options.classes, self.budget)
-            if part.labels is not None and options.classes and "classes" in present:
-                # Other programs save pickled names there, which are never read.
-                with contextlib.suppress(InputError):
-                    stored = fitting.as_array(arrays["classes"])
-                    self.budget.borrow(stored.itemsize * len(part.labels))
-                    part = replace(
-                        part, labels=as_stored_names(part.labels, stored, options.classes)
-                    )
-            return part
+            return part.labelled(arrays[label_keys[0]], options.classes, self.budget)
         unread = [k for k in present if k not in chosen and not re.search(r"out\d+$", str(k))]
         note = f"The arrays {unread[:6]} were not read. If one holds labels, give --label-column."
         return replace(part, notes=(note,)) if unread else part

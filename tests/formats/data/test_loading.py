@@ -282,16 +282,14 @@ def test_sizes_are_checked_before_unpacking(tmp_path):
         load_data(tmp_path / "x.npz", [FLOAT])
 
 
-@pytest.mark.parametrize(
-    ("stored", "classes", "labels"),
-    [
-        (["down", "up"], ["Up", "noise", "Down"], [2, 0]),
-        (["down", "up"], ["left", "right"], [0, 1]),
-        (["down", "up"], None, [0, 1]),
-        (np.array(["down", "up"], object), ["down", "up"], [0, 1]),
-    ],
-)
-def test_classes_reorder_the_names_that_an_archive_stores(tmp_path, stored, classes, labels):
-    np.savez(tmp_path / "a.npz", x=X, y=[0, 1], classes=stored)
-    options = DataOptions(classes=classes)
-    check(load_data(tmp_path / "a.npz", [FLOAT], options=options), X, labels=labels)
+def test_saved_features_are_refused_with_their_classes_in_another_order():
+    def load(*classes, **changes):
+        arrays = {"x": X, "y": [0, 1], "path": ["a", "b"], "classes": ["down", "up"]} | changes
+        return load_data(arrays, [FLOAT], options=DataOptions(classes=classes or None))
+
+    for classes in ("Up", "Down"), ("down", "noise", "up"), ("up", "dwon"):
+        with pytest.raises(InputError, match=r"order 'down', 'up', but .*save the features again"):
+            load(*classes)
+    for classes in (), ("Down", "Up"), ("down", "up", "noise"), ("left", "right"):
+        check(load(*classes), X, labels=[0, 1])
+    check(load("up", "down", classes=["down", "down"]), X, labels=[0, 1])
