@@ -26,6 +26,8 @@ def pytest_configure(config):
     # without cached bytecode every command would compile the package anew.
     if config.getoption("numprocesses", None):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        if options.dist == "load":
+            options.dist = "worksteal"  # Otherwise one worker is left with a run of long tests.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     # The tests draw a seed, which there is no point in shrinking.
     settings.register_profile(

@@ -33,7 +33,8 @@ class Fit:
     exceeded: tuple[str, ...]
     """Those of "ram", "flash" and "time" that are over their budgets."""
     marginal: tuple[str, ...]
-    """Those that are within their budgets by less than the estimate may be off."""
+    """Those that are within their budgets by less than the estimate may be off. A time that leaves
+    out a branch is always among them."""
     board: str | None
     target: str
     mhz: float | None
