@@ -240,6 +240,8 @@ def _output_order(
 def _covariation(ours: Sequence[Array], theirs: Sequence[Array]) -> float:
     def varying(arrays: Sequence[Array]) -> Array:
         rows = np.hstack([as_double(array.reshape(len(array), -1)) for array in arrays])
-        return np.asarray(rows - (rows.mean(axis=0) if np.ptp(rows, axis=0).any() else 0))
+        # An infinite output leaves NaN, which the cosine passes over.
+        with np.errstate(invalid="ignore"):
+            return np.asarray(rows - (rows.mean(axis=0) if np.ptp(rows, axis=0).any() else 0))
 
     return cosine(varying(ours), varying(theirs))

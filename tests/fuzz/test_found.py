@@ -9,7 +9,7 @@ from benchmarks import scaling
 from luci_py import Interpreter, LuciError, ModelError
 from luci_py.evaluation.levels import quantization_for
 from luci_py.formats import saved_file, write_model
-from tests.support.examples import INT8, luci, luci_json
+from tests.support.examples import INT8, luci, luci_json, luci_unchecked
 from tests.support.making import const, model, op, tensor
 
 
@@ -160,3 +160,34 @@ def test_fine_tuning_passes_an_empty_tensor(tmp_path):
     luci("quantize", path, "--data", tmp_path / "d.npz", "-o", out, "--finetune", "--epochs", 1)
     got = Interpreter(out).run_many(x, dequantize=True)
     np.testing.assert_allclose(got, x @ weights.T, atol=0.05)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan, 3e38])
+@pytest.mark.parametrize("operand", [1, 2])
+@pytest.mark.parametrize("twin_activation", ["NONE", "RELU"])
+def test_constants_that_overflow_draw_no_warning(tmp_path, twin_activation, operand, value):
+    def dense(name, activation):
+        arrays = {1: np.arange(6.0).reshape(3, 2), 2: np.ones(3)}
+        arrays[operand].flat[0] = value
+        operands = [tensor([1, 2]), *(const(array, "float32") for array in arrays.values())]
+        layer = op(
+            "FULLY_CONNECTED", operands, [tensor([1, 3])], fused_activation_function=activation
+        )
+        (tmp_path / name).write_bytes(model(layer))
+        return tmp_path / name
+
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).uniform(-3, 3, (32, 1, 2)))
+    models = dense("m.tflite", "NONE"), "--float", dense("twin.tflite", twin_activation)
+    result = luci_unchecked("validate", *models, "--data", tmp_path / "x.npy")
+    assert result.output.startswith(("PASS", "FAIL", "Error"))
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_infinite_bound_is_the_same_in_its_twin(tmp_path):
+    bounds = const([[np.inf, 0, -np.inf]], "float32")
+    path = tmp_path / "m.tflite"
+    path.write_bytes(model(op("LESS_EQUAL", [tensor([1, 3]), bounds], [tensor([1, 3], "bool")])))
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).uniform(-3, 3, (32, 1, 3)))
+    report = luci_json("validate", path, "--float", path, "--data", tmp_path / "x.npy")
+    assert report["findings"] == []

@@ -82,7 +82,10 @@ def _distortion(site: Site, layers: Layers, experimenter: Experimenter) -> float
         wanted = as_double(real_data(experimenter.float_graph.main.tensors[site.tensor_index]))
         # The mean would be dominated by an outlier, and hide the harm to the other weights.
         typical = float(np.median(wanted[wanted != 0] ** 2)) if wanted.any() else 0.0
-        return relative(float(np.mean((site.values - wanted) ** 2)), typical)
+        # A mask or a bound may be infinite in both models, which is no error.
+        with np.errstate(invalid="ignore"):
+            error = np.where(site.values == wanted, 0, site.values - wanted)
+        return relative(float(np.mean(error**2)), typical)
     if isinstance(site, ActivationSite) and (errors := errors_at(site, layers)):
         width = errors.range_used[1] - errors.range_used[0]
         return errors.clipped + relative(3 * site.levels.step**2, width**2)
