@@ -185,7 +185,8 @@ def test_constants_that_overflow_draw_no_warning(tmp_path, twin_activation, oper
 
 @pytest.mark.filterwarnings("error")
 def test_an_infinite_bound_is_the_same_in_its_twin(tmp_path):
-    bounds = const([[np.inf, 0, -np.inf]], "float32")
+    """The NaN makes the constant differ from its twin, so that it is examined."""
+    bounds = const([[np.inf, np.nan, -np.inf]], "float32")
     path = tmp_path / "m.tflite"
     path.write_bytes(model(op("LESS_EQUAL", [tensor([1, 3]), bounds], [tensor([1, 3], "bool")])))
     np.save(tmp_path / "x.npy", np.random.default_rng(0).uniform(-3, 3, (32, 1, 3)))
