@@ -6,13 +6,15 @@ import pytest
 from luci_py import InputError
 from luci_py.quantize import quantize
 from tests.quantize.subjects import real_outputs, sqnr
-from tests.support.onnx_graphs import Sketch, onnx_runtime
+from tests.support.onnx_graphs import Sketch, onnx_runtime, skip_old_onnx_runtime
 
 
 @pytest.mark.parametrize("types", ["int8", "int16x8"])
 @pytest.mark.parametrize("is_causal", [0, 1])
 @pytest.mark.parametrize("dtype", ["bool", "float32"])
 def test_tflm_gives_what_onnx_runtime_does(dtype, is_causal, types):
+    if dtype == "bool":
+        skip_old_onnx_runtime("gives NaN for a wholly masked row")
     s = Sketch()
     s.opset, xs = 23, s.random(32, 1, 2, 6, 4)
     # Some rows are wholly masked.

@@ -6,7 +6,7 @@ import pytest
 from luci_py import Interpreter, UnsupportedError
 from luci_py.convert import convert
 from luci_py.formats import read_model
-from tests.support.onnx_graphs import Sketch, onnx_runtime
+from tests.support.onnx_graphs import Sketch, onnx_runtime, skip_old_onnx_runtime
 from tests.support.oracles import run_litert
 
 
@@ -93,6 +93,7 @@ def test_a_shrink_that_would_be_rounded_is_refused(dtype, bias, lambd):
 
 @pytest.mark.parametrize("kind", ["ReduceL2", "ReduceMean", "ReduceLogSum", "ReduceLogSumExp"])
 def test_a_result_that_fits_is_right_although_its_sum_overflows(kind):
+    skip_old_onnx_runtime("lets the sum overflow")
     s, rows = Sketch(), np.array([[2**30 + 3] * 3, [50000, 50001, 3]], "int32")
     agree(s, s.Add(s.feed(np.zeros((2, 1), "int32")), s.add(kind, rows, [1])))
     with pytest.raises(UnsupportedError, match=f"{kind} takes int32 only as a constant"):

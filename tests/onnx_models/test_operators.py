@@ -12,7 +12,7 @@ from luci_py import Interpreter
 from luci_py.formats import model_bytes
 from tests.onnx_models.cases import CASES, draw
 from tests.support.corpus import ROOT
-from tests.support.onnx_graphs import Sketch, onnx_runtime
+from tests.support.onnx_graphs import Sketch, onnx_runtime, skip_old_onnx_runtime
 from tests.support.oracles import run_litert, seeded, slow_unless
 
 PAGE = ROOT / "docs" / "pytorch.md"
@@ -36,6 +36,8 @@ def translations():
 
 
 def compare(kind, seed):
+    if kind in ("Swish", "AveragePool"):
+        skip_old_onnx_runtime(f"lacks {kind}, or differs from later releases in it")
     content, feeds = draw(kind, seed)
     expected, translated = onnx_runtime(content).run(None, feeds), model_bytes(content)
     it = Interpreter(model_content=translated)

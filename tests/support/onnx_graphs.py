@@ -78,6 +78,13 @@ class Sketch:
         return self.model(*outputs).SerializeToString()
 
 
+def skip_old_onnx_runtime(fault):
+    """Python 3.10 gets no release after 1.23, which is no oracle for some cases."""
+    version = pytest.importorskip("onnxruntime").__version__
+    if [*map(int, version.split(".")[:2])] <= [1, 23]:
+        pytest.skip(f"ONNX Runtime {version} {fault}")
+
+
 def onnx_runtime(model):
     """A session for a path or bytes, with no rewriting of the graph."""
     runtime = pytest.importorskip("onnxruntime")
