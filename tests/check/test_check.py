@@ -10,7 +10,7 @@ from luci_py.graph import Graph, Operator, Subgraph, Tensor
 from luci_py.peers.tflm import TYPES
 from luci_py.validate import check
 from tests.support.corpus import ROOT, Case, needs_corpus
-from tests.support.examples import luci_unchecked
+from tests.support.examples import luci, luci_unchecked
 from tests.support.lstms import random_lstm
 from tests.support.making import const, model, op, tensor
 
@@ -55,7 +55,7 @@ def test_warnings_fail_only_when_strict():
 
 def test_bad_input(tmp_path):
     (tmp_path / "junk").write_bytes(b"no model")
-    assert luci_unchecked("check", tmp_path / "junk").exit_code == 2
+    luci("check", tmp_path / "junk", status=2)
     with pytest.raises(InputError, match="tflm, cmsis-nn"):
         check(EXAMPLE, "tvm")
 

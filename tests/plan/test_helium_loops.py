@@ -14,7 +14,7 @@ from luci_py.formats import read_model
 from luci_py.plan.c_files import BOARDS
 from luci_py.plan.native import kernels
 from luci_py.targets import target_named
-from tests.export.host import ARM_TOOLS, CLANG, UNUSED, needs, run
+from tests.export.host import UNUSED, needs_arm, run
 from tests.plan.test_device_loops import SHARED_LOOPS, check_on_core
 from tests.support import layers
 from tests.support.bundles import (
@@ -35,7 +35,7 @@ from tests.support.oracles import run_tflm
 TARGET = "cortex-m55"
 COMPILERS = ["clang", "gcc"]
 CLANG_FIRST = ["clang", pytest.param("gcc", marks=pytest.mark.slow)]
-pytestmark = needs(*ARM_TOOLS, CLANG)
+pytestmark = needs_arm
 
 _EVERY_INT16 = """
 #include "board.h"

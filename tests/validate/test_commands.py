@@ -16,7 +16,7 @@ from luci_py.cli import main
 from luci_py.formats import read_model, write_model
 from luci_py.validate import validate
 from tests.support import networks as nets
-from tests.support.examples import luci_unchecked
+from tests.support.examples import luci, luci_unchecked
 from tests.support.networks import FLOAT, HEALTHY, SICK, TEST
 
 
@@ -26,9 +26,7 @@ def test_validate_prints_the_verdict_and_exits_by_it():
     sick = luci_unchecked("validate", SICK, "--float", FLOAT, "--data", TEST)
     assert sick.exit_code == 1
     assert re.search(r"FAIL.*1\. input_clipping.*Fix: .*forget gate", sick.output, re.S)
-    assert (
-        luci_unchecked("validate", HEALTHY, "--data", TEST, "--min-accuracy", 0.99).exit_code == 1
-    )
+    luci("validate", HEALTHY, "--data", TEST, "--min-accuracy", 0.99, status=1)
 
 
 def test_validate_prints_json_beside_a_page(tmp_path):
@@ -45,7 +43,7 @@ def test_validate_prints_json_beside_a_page(tmp_path):
 
 def test_compare_exits_by_its_result(tmp_path):
     arguments = "compare", HEALTHY, "--data", TEST
-    assert luci_unchecked(*arguments, "--against", "tflm").exit_code == 0
+    luci(*arguments, "--against", "tflm")
     run = luci_unchecked(*arguments, "--against", "litert")
     assert run.exit_code == 1
     assert "time step 0, the input gate" in " ".join(run.output.split())
@@ -94,7 +92,7 @@ def test_names_and_paths_stay_text(tmp_path, command):
     ],
 )
 def test_bad_usage_exits_with_2(arguments):
-    assert luci_unchecked(*arguments).exit_code == 2
+    luci(*arguments, status=2)
 
 
 def test_the_page_says_which_package_it_lacks(monkeypatch):

@@ -17,7 +17,7 @@ from luci_py.quantize import quantize, repair
 from luci_py.validate import validate
 from luci_py.validate.wording import effect
 from tests.support import networks as nets
-from tests.support.examples import luci_unchecked
+from tests.support.examples import luci, luci_unchecked
 from tests.support.making import const, op, tensor
 from tests.support.networks import FLOAT, HEALTHY, SICK, TEST, by_the_peers
 from tests.support.oracles import run_tflm
@@ -55,10 +55,10 @@ def test_a_stale_shape_is_a_warning_at_the_top_and_fails_on_request(tmp_path):
     run = luci_unchecked("validate", *arguments)
     assert run.exit_code == 0
     assert run.output.splitlines()[2] == "runtime_mismatch (warning)"
-    assert luci_unchecked("validate", *arguments, "--runtime", "tflm").exit_code == 1
-    assert luci_unchecked("validate", *arguments, "--runtime", "litert").exit_code == 0
+    luci("validate", *arguments, "--runtime", "tflm", status=1)
+    luci("validate", *arguments, "--runtime", "litert")
     mended = tmp_path / "out.tflite"
-    assert luci_unchecked("repair", "-o", mended, *arguments, "--runtime", "tflm").exit_code == 0
+    luci("repair", "-o", mended, *arguments, "--runtime", "tflm")
     assert run_tflm(mended.read_bytes(), [np.zeros((1, 1, 9), "int8")])[0].size == 4
     first = json.loads(luci_unchecked("validate", *arguments, "--json").output)["findings"][0]
     assert (first["kind"], first["severity"], first["op_index"]) == (
@@ -142,9 +142,7 @@ def test_a_regression_fails_if_its_error_grows_by_a_tenth(tmp_path):
     assert report.findings[0].kind == "activation_resolution"
     assert validate(model, {"x": x, "y": wanted + 4 * noise}, twin).passed
     arguments = saved(tmp_path, model, twin, x=x, y=y)
-    assert (
-        luci_unchecked("validate", *arguments, "--max-error-growth", growth + 0.01).exit_code == 0
-    )
+    luci("validate", *arguments, "--max-error-growth", growth + 0.01)
 
 
 def test_a_growth_that_is_small_beside_the_targets_passes():
